@@ -1,0 +1,78 @@
+#include "actors/recorder.h"
+
+#include <caf/typed_event_based_actor.hpp>
+
+#include "actors/requests.h"
+#include "results/summary.h"
+
+namespace jostle {
+namespace {
+
+class RecorderActor final : public Recorder::base {
+ public:
+  RecorderActor(caf::actor_config& config, std::filesystem::path folder)
+      : Recorder::base(config), folder_(std::move(folder)) {}
+
+  behavior_type make_behavior() override {
+    set_exit_handler([this](const caf::exit_msg& message) {
+      store_.reset();  // before anyone who waits for this actor goes on
+      quit(message.reason);
+    });
+    return {
+        [this](OpenFolder) { return guarded([&] { return open(); }); },
+        [this](const CatchUp& request) {
+          return acknowledged([&] { catch_up(*request.schedule); });
+        },
+        [this](const BeginRun& request) { return acknowledged([&] { begin(request.record); }); },
+        [this](const DeviceRecord& device) {
+          return guarded([&] { return store_->add_device(device); });
+        },
+        [this](const AddRows& added) {
+          return acknowledged([&] { store_->add_rows(added.rows, added.device); });
+        },
+        [this](const CloseFolder& request) { return guarded([&] { return close(request.run); }); },
+    };
+  }
+
+ private:
+  FolderContents open() {
+    if (!StoreReader::exists_in(folder_)) return {};
+    store_ = std::make_unique<StoreWriter>(folder_);
+    return {store_->record()};
+  }
+
+  void catch_up(Schedule& schedule) const {
+    if (store_) store_->for_each_row([&](const TrialRow& row, size_t) { schedule.record(row); });
+  }
+
+  void begin(RunRecord record) {
+    if (!store_) {
+      store_ = std::make_unique<StoreWriter>(folder_, std::move(record));
+      return;
+    }
+    // The rows that are there were made by the stored versions, and none is ever dropped.
+    record.versions = store_->record().versions;
+    record.trials = std::max(record.trials, store_->record().trials);
+    store_->update_record(std::move(record));
+  }
+
+  Summary close(const Json& run) {
+    Summary summary{summarise(*store_)};
+    summary.json["run"] = run;
+    write_atomically(folder_ / "summary.json",
+                     [&](std::ostream& out) { out << json_text(summary.json, 1) << '\n'; });
+    store_.reset();
+    return summary;
+  }
+
+  std::filesystem::path folder_;
+  std::unique_ptr<StoreWriter> store_;
+};
+
+}  // namespace
+
+Recorder spawn_recorder(caf::actor_system& system, const std::filesystem::path& folder) {
+  return system.spawn<RecorderActor, caf::detached>(folder);
+}
+
+}  // namespace jostle

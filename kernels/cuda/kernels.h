@@ -1,0 +1,32 @@
+// Entry points of the .cu files, which are kept free of LibTorch so that nvcc stays quick.
+#pragma once
+
+#include <cuda_runtime_api.h>
+
+#include "kernels/perturb.h"
+#include "kernels/score.h"
+#include "kernels/window.h"
+
+namespace jostle::cuda {
+
+void measure(const PerturbContext& context, Items<Tile> tiles, uint32_t perturbation,
+             cudaStream_t stream);
+void write_weights(const PerturbContext& context, Items<Fold> folds, Items<Tile> tiles,
+                   uint32_t kind, cudaStream_t stream);
+void score(const ScoreLaunch& launch, cudaStream_t stream);
+
+// Dense channels-last images, whose pixels are a multiple of 16 bytes.
+struct PoolLaunch {
+  const void* input;
+  void* output;
+  Storage storage;
+  int samples;
+  int channels;
+  Extent input_size;
+  Extent output_size;
+  Window window;
+};
+
+void max_pool(const PoolLaunch& launch, cudaStream_t stream);
+
+}  // namespace jostle::cuda

@@ -1,0 +1,20 @@
+#pragma once
+
+namespace jostle {
+
+struct Extent {
+  int height;
+  int width;
+
+  bool operator==(const Extent&) const = default;
+};
+
+// How a convolution or a pooling slides over an image.
+struct Window {
+  Extent size;
+  Extent stride;
+  Extent padding;
+  Extent dilation;
+};
+
+}  // namespace jostle

@@ -1,0 +1,79 @@
+#include "models/compile.h"
+
+#include "models/aliases.h"
+#include "models/aten_nodes.h"
+#include "models/fold_norms.h"
+#include "models/fuse_images.h"
+#include "models/precision.h"
+#include "models/retype.h"
+
+namespace jostle {
+namespace {
+
+// Convolution weights are resident channels-last. This hands them on as the export had them.
+void restore_weight_layouts(Graph& graph, const Model& model) {
+  for (const WeightUse& weight : graph.weights) {
+    if (model.pristine_tensor(weight.tensor).dim() != 4) continue;
+    const ValueId plain = graph.add(graph.values[weight.value]);
+    graph.replace_uses(weight.value, plain);
+    graph.nodes.insert(
+        graph.nodes.begin(),
+        aten_node("aten::clone", "",
+                  {Argument::of(weight.value), Argument::constant(at::MemoryFormat::Contiguous)},
+                  plain));
+  }
+}
+
+}  // namespace
+
+Graph compile(const Model& model, const CompileOptions& options) {
+  Graph graph = model.graph;
+  graph.outputs = {graph.outputs[options.output]};
+  resolve_sizes(graph, options.symbols);
+  remove_dead_nodes(graph);
+  const at::ScalarType dtype = dtype_of(options.plan.precision);
+  if (dtype != model.native_dtype()) retype(graph, dtype);
+  copy_written_sources(graph);
+  if (options.plan.rewrites) remove_private_writes(graph);
+  if (options.plan.rewrites && tolerates_channels_last(graph)) {
+    if (options.plan.folding) fold_batch_norms(graph, model, options.gain);
+    fuse_image_operators(graph);
+  } else {
+    restore_weight_layouts(graph, model);
+  }
+  return graph;
+}
+
+bool wants_channels_last(const Graph& graph, size_t input) {
+  return std::ranges::any_of(graph.nodes, [&](const Node& node) {
+    return node.is({kFusedConvolution}) && node.value("input") == graph.inputs[input];
+  });
+}
+
+Footprint footprint_of(const Graph& graph) {
+  const auto roots = alias_roots(graph);
+  const auto users = graph.users();
+  std::vector<size_t> last_read(graph.values.size());
+  for (size_t value = 0; value < users.size(); ++value) {
+    size_t& last = last_read[roots[value]];
+    if (!users[value].empty()) last = std::max(last, users[value].back());
+  }
+  Footprint footprint;
+  uint64_t alive = 0;
+  std::vector<uint64_t> freed_after(graph.nodes.size() + 1);
+  for (size_t i = 0; i < graph.nodes.size(); ++i) {
+    for (const ValueId result : graph.nodes[i].results) {
+      if (roots[result] != result) continue;
+      const uint64_t bytes = graph.values[result].bytes();
+      alive += bytes;
+      freed_after[std::max(last_read[result], i)] += bytes;
+      footprint.traffic += bytes;
+      footprint.largest = std::max(footprint.largest, bytes);
+    }
+    footprint.peak = std::max(footprint.peak, alive);
+    alive -= freed_after[i];
+  }
+  return footprint;
+}
+
+}  // namespace jostle

@@ -1,0 +1,29 @@
+// Faster arithmetic is taken only where it can neither hide nor worsen the study's perturbations.
+#pragma once
+
+#include "models/selection.h"
+
+namespace jostle {
+
+// What the study's perturbations do to the model, over all its points.
+struct Impact {
+  double finest = kInfinity;  // the smallest relative change made on purpose
+  double gain = 1;            // the most that any tensor's largest magnitude can grow by
+  std::vector<bool> random;   // by point: whether its trials differ from each other
+};
+
+Impact assess_impact(const Study& study, const Model& model, const Selection& selection);
+
+// Never kAuto. TF32 is fp32 where there is no GPU.
+Precision choose_precision(Precision asked, const Impact& impact, const Model& model, bool on_gpu);
+
+bool allows_folding(const Impact& impact);
+
+at::ScalarType dtype_of(Precision precision);
+
+// The largest finite magnitude.
+double peak_of(const at::Tensor& tensor);
+
+double largest_finite(at::ScalarType dtype);
+
+}  // namespace jostle

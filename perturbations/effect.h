@@ -1,0 +1,42 @@
+#pragma once
+
+#include <algorithm>
+
+#include "perturbations/fields.h"
+#include "perturbations/geometry.h"
+
+namespace jostle {
+
+// What a stage can do to a tensor, which decides the arithmetic that is safe to run it in.
+struct Effect {
+  double reach;               // no result is larger in magnitude
+  double finest = kInfinity;  // the smallest relative change that it makes on purpose
+  bool random = false;
+
+  // Takes account of a change; zero is none.
+  void add_change(double relative) {
+    if (relative != 0) finest = std::min(finest, std::abs(relative));
+  }
+
+  void add_factor(double factor, double peak) {
+    reach = std::isfinite(factor) ? std::max(reach, std::abs(factor) * peak) : kInfinity;
+    if (std::isfinite(factor)) add_change(factor - 1);
+  }
+};
+
+// What a kind's effect() is told.
+struct Exposure {
+  double peak;  // no value that the stage receives is larger in magnitude
+  const std::byte* arena;
+};
+
+// A kind derives from this and hides what it needs to. It also has:
+//   static constexpr const char* kName;
+//   static Kind parse(Fields&);
+//   Effect effect(const Exposure&) const;
+//   template <class Site> JOSTLE_HD void apply(typename Site::Values&, const Site&) const;
+struct KindDefaults {
+  JOSTLE_HD static PeakGroups peak_groups() { return {}; }
+};
+
+}  // namespace jostle

@@ -1,0 +1,70 @@
+// What lets one function body serve the CPU and the GPU.
+#pragma once
+
+#include <cmath>
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+
+#ifdef __CUDACC__
+#define JOSTLE_HD __host__ __device__ __forceinline__
+// For rare branches, which would otherwise be copied into every unrolled lane.
+#define JOSTLE_HD_COLD __host__ __device__ __noinline__ inline
+#else
+#define JOSTLE_HD [[gnu::always_inline]] inline
+#define JOSTLE_HD_COLD [[gnu::noinline]] inline
+#endif
+
+// A GPU keeps an array in registers only if every index is a constant. A CPU wants the loop left
+// whole, to vectorise it.
+#ifdef __CUDA_ARCH__
+#define JOSTLE_UNROLL _Pragma("unroll")
+#else
+#define JOSTLE_UNROLL
+#endif
+
+namespace jostle {
+
+// The values that one GPU thread, or one pass of the CPU's vector loop, works on.
+template <class T, int N>
+struct Lanes {
+  T lane[N];  // NOLINT(modernize-avoid-c-arrays): std::array is host-only
+
+  JOSTLE_HD T& operator[](int index) { return lane[index]; }
+  JOSTLE_HD const T& operator[](int index) const { return lane[index]; }
+};
+
+template <class To, class From>
+JOSTLE_HD To bits_as(From from) {
+  static_assert(sizeof(To) == sizeof(From));
+  To to;
+  memcpy(&to, &from, sizeof(To));
+  return to;
+}
+
+JOSTLE_HD bool is_finite(float value) {
+  return (bits_as<uint32_t>(value) & 0x7f800000U) != 0x7f800000U;
+}
+
+// Division of numbers below 2^31 by a fixed divisor, as a multiplication and a shift.
+class Divider {
+ public:
+  Divider() = default;
+  explicit Divider(uint32_t divisor) : divisor_(divisor) {
+    while ((uint64_t{1} << (shift_ - 31)) < divisor) ++shift_;
+    multiplier_ = static_cast<uint32_t>(((uint64_t{1} << shift_) + divisor - 1) / divisor);
+  }
+
+  JOSTLE_HD uint32_t divisor() const { return divisor_; }
+  JOSTLE_HD uint32_t quotient(uint32_t n) const {
+    return static_cast<uint32_t>((uint64_t{n} * multiplier_) >> shift_);
+  }
+  JOSTLE_HD uint32_t remainder(uint32_t n) const { return n - quotient(n) * divisor_; }
+
+ private:
+  uint32_t divisor_ = 1;
+  uint32_t multiplier_ = 1U << 31;
+  uint32_t shift_ = 31;
+};
+
+}  // namespace jostle

@@ -1,0 +1,14 @@
+#pragma once
+
+#include <ostream>
+
+#include "results/store.h"
+
+namespace jostle {
+
+void export_trials(const StoreReader& store, std::ostream& out);
+
+// A row for each trial and each class that the data has.
+void export_classes(const StoreReader& store, std::ostream& out);
+
+}  // namespace jostle

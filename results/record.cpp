@@ -1,0 +1,113 @@
+#include "results/record.h"
+
+#include "support/errors.h"
+
+namespace jostle {
+namespace {
+
+template <class Names, class Projection>
+size_t position_of(const std::string& name, const Names& names, Projection projection) {
+  const auto found = std::ranges::find(names, name, projection);
+  if (found == names.end()) fail("unknown name '", name, "' in the stored record");
+  return found - names.begin();
+}
+
+Json to_json(const RunRecord::Source& source) {
+  return {{"path", source.path}, {"hash", source.hash}};
+}
+
+}  // namespace
+
+bool RunRecord::has(Metric metric) const { return std::ranges::count(metrics, metric) != 0; }
+
+Metric RunRecord::headline() const {
+  for (const Metric metric : {kPerplexity, kTop1, kLoss, kMismatch, kLogitError}) {
+    if (has(metric)) return metric;
+  }
+  return kNonfinite;
+}
+
+Json to_json(const RunRecord& record) {
+  Json metrics = Json::array();
+  for (const Metric metric : record.metrics) metrics.push_back(kMetrics[metric].name);
+  Json points = Json::array();
+  for (const auto& point : record.points) {
+    points.push_back({{"values", point.values}, {"random", point.random}});
+  }
+  const Plan& plan = record.plan;
+  return {{"study", record.study},
+          {"folder", record.folder},
+          {"identity", record.identity},
+          {"trials", record.trials},
+          {"model", to_json(record.model)},
+          {"data", to_json(record.data)},
+          {"output", record.output},
+          {"plan",
+           {{"precision", name_of(plan.precision)},
+            {"rewrites", plan.rewrites},
+            {"folding", plan.folding},
+            {"batch", plan.batch},
+            {"threads", plan.threads}}},
+          {"versions", record.versions},
+          {"samples", record.samples},
+          {"targets", {{"tensors", record.target_tensors}, {"weights", record.target_weights}}},
+          {"metrics", metrics},
+          {"class_sizes", record.class_sizes},
+          {"columns", record.columns},
+          {"points", points}};
+}
+
+RunRecord record_from(const Json& json) {
+  RunRecord record;
+  record.study = json.at("study");
+  record.folder = json.at("folder");
+  record.identity = json.at("identity");
+  record.trials = json.at("trials");
+  record.model = {json.at("model").at("path"), json.at("model").at("hash")};
+  record.data = {json.at("data").at("path"), json.at("data").at("hash")};
+  record.output = json.at("output");
+  const Json& plan = json.at("plan");
+  record.plan = {
+      static_cast<Precision>(position_of(plan.at("precision"), precision_names(), std::identity{})),
+      plan.at("rewrites"), plan.at("folding"), plan.at("batch"), plan.at("threads")};
+  record.versions = json.at("versions");
+  record.samples = json.at("samples");
+  record.target_tensors = json.at("targets").at("tensors");
+  record.target_weights = json.at("targets").at("weights");
+  for (const Json& name : json.at("metrics")) {
+    record.metrics.push_back(static_cast<Metric>(position_of(name, kMetrics, &MetricInfo::name)));
+  }
+  json.at("class_sizes").get_to(record.class_sizes);
+  json.at("columns").get_to(record.columns);
+  for (const Json& point : json.at("points")) {
+    record.points.push_back({point.at("values"), point.at("random")});
+  }
+  return record;
+}
+
+Json scores_to_json(const Scores& scores, const std::vector<Metric>& metrics) {
+  Json json = Json::object();
+  for (const Metric metric : metrics) json[kMetrics[metric].name] = json_number(scores[metric]);
+  return json;
+}
+
+std::optional<std::string> difference(const RunRecord& a, const RunRecord& b) {
+  if (a.model.hash != b.model.hash) return "model";
+  if (a.data.hash != b.data.hash) return "data set";
+  for (const Json& change : Json::diff(a.identity, b.identity)) {
+    return concat("study (they differ at ", change.at("path").get<std::string>(), ")");
+  }
+  if (a.output != b.output) return "model output";
+  if (a.plan.precision != b.plan.precision) {
+    return concat("precision (", name_of(a.plan.precision), ", not ", name_of(b.plan.precision),
+                  ")");
+  }
+  if (a.plan.rewrites != b.plan.rewrites) return "setting of run.rewrites";
+  return std::nullopt;
+}
+
+Study study_of(const RunRecord& record, const std::string& source) {
+  return parse_study(record.study, record.folder, source);
+}
+
+}  // namespace jostle

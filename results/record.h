@@ -1,0 +1,55 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "study/json.h"
+#include "study/study.h"
+
+namespace jostle {
+
+// All that a result folder knows about its run, apart from the rows.
+struct RunRecord {
+  struct Source {
+    std::string path;
+    std::string hash;
+  };
+  struct Point {
+    Json values = Json::array();  // follow `columns`
+    bool random = true;           // whether its trials can differ
+  };
+
+  Json study;          // as the user wrote it
+  std::string folder;  // where the study's relative paths start
+  Json identity;       // see Study::identity
+  uint32_t trials = 0;
+  Source model;
+  Source data;
+  std::string output;
+  Plan plan;
+  Json versions;
+  uint64_t samples = 0;
+  uint64_t target_tensors = 0;
+  uint64_t target_weights = 0;
+  std::vector<Metric> metrics;        // those that this study has
+  std::vector<uint64_t> class_sizes;  // if the rows are counted per class
+  std::vector<std::string> columns;   // the swept keys
+  std::vector<Point> points;
+
+  bool has(Metric metric) const;
+  // The metric that tables and figures show first.
+  Metric headline() const;
+};
+
+Json to_json(const RunRecord& record);
+RunRecord record_from(const Json& json);
+
+Json scores_to_json(const Scores& scores, const std::vector<Metric>& metrics);
+
+// Says what keeps rows of the two from standing side by side, if anything does.
+std::optional<std::string> difference(const RunRecord& a, const RunRecord& b);
+
+// The study that a record was made from.
+Study study_of(const RunRecord& record, const std::string& source);
+
+}  // namespace jostle

@@ -1,0 +1,210 @@
+#include "results/store.h"
+
+#include <fcntl.h>
+#include <sys/file.h>
+#include <unistd.h>
+
+#include "support/errors.h"
+
+namespace jostle {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr int64_t kApplicationId = 0x6a6f7374;  // "jost"
+
+fs::path database_in(const fs::path& folder) { return folder / "results.sqlite"; }
+
+// The columns that a row of trials and a row of devices both end with.
+std::string score_columns(const RunRecord& record, const char* real = "", const char* blob = "") {
+  std::string columns;
+  for (const Metric metric : record.metrics) columns += concat(kMetrics[metric].name, real, ", ");
+  return columns + "class_hits" + blob;
+}
+
+std::string score_parameters(const RunRecord& record) {
+  return join(std::vector<char>(record.metrics.size() + 1, '?'));
+}
+
+void write_scores(Statement& insert, const RunRecord& record, const Scores& scores,
+                  const std::vector<uint32_t>& class_hits) {
+  for (const Metric metric : record.metrics) insert.with(scores[metric]);
+  insert.with(std::as_bytes(std::span(class_hits))).step();
+}
+
+void read_scores(const Statement& query, int column, const RunRecord& record, Scores& scores,
+                 std::vector<uint32_t>& class_hits) {
+  scores.fill(NAN);
+  for (const Metric metric : record.metrics) scores[metric] = query.real(column++);
+  const Bytes hits = query.blob(column);
+  class_hits.assign(record.class_sizes.size(), 0);
+  std::ranges::copy(hits.first(std::min(hits.size(), class_hits.size() * sizeof(uint32_t))),
+                    reinterpret_cast<std::byte*>(class_hits.data()));
+}
+
+Database open_existing(const fs::path& folder, bool writable) {
+  if (!StoreReader::exists_in(folder)) {
+    refuse(folder.string(),
+           ": there are no results here. Give the folder that 'jostle run' wrote.");
+  }
+  return {database_in(folder), writable};
+}
+
+const fs::path& made(const fs::path& folder) {
+  std::error_code error;
+  fs::create_directories(folder, error);
+  if (error) refuse(folder.string(), ": cannot make this folder: ", error.message(), ".");
+  return folder;
+}
+
+// The database appears under its name only once it is whole, so a kill leaves nothing half-made.
+Database create(const fs::path& folder, const RunRecord& record) {
+  for (const char* name : {"results.sqlite", "summary.json", "report.html"}) {
+    if (fs::exists(folder / name)) {
+      refuse((folder / name).string(), " is already there. Use another folder.");
+    }
+  }
+  const fs::path partial = folder / "results.sqlite.partial";
+  for (const char* leftover : {".partial", "-wal", "-shm"}) {
+    fs::remove(database_in(folder).string() + leftover);
+  }
+  {
+    const Database database(partial, true);
+    const std::string scores = score_columns(record, " REAL", " BLOB");
+    database.execute(concat(
+        "PRAGMA journal_mode = MEMORY; BEGIN; PRAGMA application_id = ", kApplicationId,
+        "; PRAGMA user_version = ", kFormatVersion, "; CREATE TABLE run (record TEXT NOT NULL);",
+        "CREATE TABLE devices (device INTEGER PRIMARY KEY, name TEXT NOT NULL UNIQUE, ", scores,
+        ");", "CREATE TABLE trials (point INTEGER NOT NULL, trial INTEGER NOT NULL, ",
+        "device INTEGER NOT NULL, ", scores, ", PRIMARY KEY (point, trial)) WITHOUT ROWID;"));
+    database.prepare("INSERT INTO run VALUES (?)").with(json_text(to_json(record))).step();
+    database.execute("COMMIT");
+  }
+  fs::rename(partial, database_in(folder));
+  return {database_in(folder), true};
+}
+
+}  // namespace
+
+StoreReader::StoreReader(const fs::path& folder) : database_(open_existing(folder, false)) {
+  read_record(folder);
+}
+
+bool StoreReader::exists_in(const fs::path& folder) {
+  std::error_code unreadable;
+  return fs::exists(database_in(folder), unreadable);
+}
+
+void StoreReader::read_record(const fs::path& folder) {
+  const std::string path = database_in(folder).string();
+  if (database_.integer("PRAGMA application_id") != kApplicationId) {
+    refuse(path, ": jostle did not write this database. Use another folder.");
+  }
+  if (const int64_t version = database_.integer("PRAGMA user_version"); version != kFormatVersion) {
+    refuse(path, ": it has format version ", version, ", and this jostle reads version ",
+           kFormatVersion, ". Upgrade jostle.");
+  }
+  try {
+    Statement query = database_.prepare("SELECT record FROM run");
+    record_ = record_from(Json::parse(query.step() ? query.text(0) : ""));
+  } catch (const Json::exception& error) {
+    refuse(path, ": its record of the run is damaged (", error.what(), "). Restore the file.");
+  }
+}
+
+std::vector<DeviceRecord> StoreReader::devices() const {
+  std::vector<DeviceRecord> devices;
+  Statement query = database_.prepare(
+      concat("SELECT name, ", score_columns(record_), " FROM devices ORDER BY device"));
+  while (query.step()) {
+    DeviceRecord& device = devices.emplace_back(query.text(0));
+    read_scores(query, 1, record_, device.clean, device.clean_class_hits);
+  }
+  return devices;
+}
+
+uint64_t StoreReader::row_count() const { return database_.integer("SELECT count(*) FROM trials"); }
+
+void StoreReader::for_each_row(const RowVisitor& visit) const {
+  Statement query =
+      database_.prepare(concat("SELECT point, trial, device, ", score_columns(record_),
+                               " FROM trials ORDER BY point, trial"));
+  TrialRow row{};
+  while (query.step()) {
+    row.point = static_cast<uint32_t>(query.integer(0));
+    row.trial = static_cast<uint32_t>(query.integer(1));
+    if (row.point >= record_.points.size()) fail("the store has a row of an unknown point");
+    read_scores(query, 3, record_, row.scores, row.class_hits);
+    visit(row, query.integer(2));
+  }
+}
+
+FolderLock::FolderLock(const fs::path& folder)
+    : descriptor_(open((folder / ".lock").c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666)) {
+  if (descriptor_ < 0) {
+    refuse(folder.string(), ": cannot write here: ", std::generic_category().message(errno), ".");
+  }
+  if (flock(descriptor_, LOCK_EX | LOCK_NB) != 0) {
+    close(descriptor_);
+    refuse(folder.string(), ": another run is writing here. Wait for it, or use another folder.");
+  }
+}
+
+FolderLock::~FolderLock() { close(descriptor_); }
+
+StoreWriter::StoreWriter(const fs::path& folder)
+    : FolderLock(folder), StoreReader(open_existing(folder, true)) {
+  read_record(folder);
+}
+
+StoreWriter::StoreWriter(const fs::path& folder, RunRecord record)
+    : FolderLock(made(folder)), StoreReader(create(folder, record)) {
+  record_ = std::move(record);
+}
+
+StoreWriter::~StoreWriter() {
+  try {
+    // One plain file again, which can be copied alone and read from a read-only disk.
+    if (writing_) database_.execute("PRAGMA busy_timeout = 0; PRAGMA journal_mode = DELETE");
+  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch)
+    // A reader has it open. The rows are safe in the write-ahead log.
+  }
+}
+
+void StoreWriter::begin_writing() {
+  if (std::exchange(writing_, true)) return;
+  database_.execute("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL");
+}
+
+void StoreWriter::update_record(RunRecord record) {
+  begin_writing();
+  database_.prepare("UPDATE run SET record = ?").with(json_text(to_json(record))).step();
+  record_ = std::move(record);
+}
+
+size_t StoreWriter::add_device(const DeviceRecord& device) {
+  const auto known = devices();
+  const auto position = std::ranges::find(known, device.name, &DeviceRecord::name) - known.begin();
+  if (position == std::ssize(known)) {
+    begin_writing();
+    Statement insert = database_.prepare(
+        concat("INSERT INTO devices VALUES (?, ?, ", score_parameters(record_), ")"));
+    write_scores(insert.with(position).with(device.name), record_, device.clean,
+                 device.clean_class_hits);
+  }
+  return position;
+}
+
+void StoreWriter::add_rows(const std::vector<TrialRow>& rows, size_t device) {
+  begin_writing();
+  Statement insert = database_.prepare(
+      concat("INSERT INTO trials VALUES (?, ?, ?, ", score_parameters(record_), ")"));
+  database_.transact([&] {
+    for (const TrialRow& row : rows) {
+      insert.with(int64_t{row.point}).with(int64_t{row.trial}).with(static_cast<int64_t>(device));
+      write_scores(insert, record_, row.scores, row.class_hits);
+    }
+  });
+}
+
+}  // namespace jostle

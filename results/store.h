@@ -1,0 +1,76 @@
+// A result folder's database. docs/results.md describes the format.
+#pragma once
+
+#include "results/record.h"
+#include "results/sqlite.h"
+
+namespace jostle {
+
+inline constexpr int kFormatVersion = 1;
+
+// A kind of device that rows were scored on, with its own clean run.
+struct DeviceRecord {
+  std::string name;
+  Scores clean;
+  std::vector<uint32_t> clean_class_hits;
+};
+
+class StoreReader {
+ public:
+  explicit StoreReader(const std::filesystem::path& folder);
+
+  static bool exists_in(const std::filesystem::path& folder);
+
+  const RunRecord& record() const { return record_; }
+  std::vector<DeviceRecord> devices() const;
+  uint64_t row_count() const;
+
+  // In order of point and trial. `device` is a position in devices().
+  using RowVisitor = std::function<void(const TrialRow& row, size_t device)>;
+  void for_each_row(const RowVisitor& visit) const;
+
+ protected:
+  explicit StoreReader(Database database) : database_(std::move(database)) {}
+  void read_record(const std::filesystem::path& folder);
+
+  Database database_;
+  RunRecord record_;
+};
+
+// Holds a folder against every other writer, in this process or another, until it is destroyed.
+class FolderLock {
+ public:
+  explicit FolderLock(const std::filesystem::path& folder);
+  FolderLock(const FolderLock&) = delete;
+  FolderLock& operator=(const FolderLock&) = delete;
+  ~FolderLock();
+
+ private:
+  int descriptor_;
+};
+
+class StoreWriter : private FolderLock, public StoreReader {
+ public:
+  // Opens what the folder holds, changing nothing yet.
+  explicit StoreWriter(const std::filesystem::path& folder);
+  // Starts a store where there is none.
+  StoreWriter(const std::filesystem::path& folder, RunRecord record);
+  StoreWriter(const StoreWriter&) = delete;
+  StoreWriter& operator=(const StoreWriter&) = delete;
+  ~StoreWriter();
+
+  void update_record(RunRecord record);
+
+  // Returns its position. A device of the same name is added once.
+  size_t add_device(const DeviceRecord& device);
+
+  // The rows survive the process being killed once this returns.
+  void add_rows(const std::vector<TrialRow>& rows, size_t device);
+
+ private:
+  void begin_writing();
+
+  bool writing_ = false;
+};
+
+}  // namespace jostle

@@ -1,0 +1,15 @@
+#pragma once
+
+#include "results/store.h"
+
+namespace jostle {
+
+inline constexpr double kConfidence = 0.95;
+
+// The run's record, its clean scores, and each point's statistics: what summary.json holds.
+Json summarise(const StoreReader& store);
+
+// The clean score, then mean, interval and worst trial for each point.
+std::string summary_table(const Json& summary);
+
+}  // namespace jostle

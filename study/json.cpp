@@ -1,0 +1,76 @@
+#include "study/json.h"
+
+#include <toml++/toml.h>
+
+#include <cmath>
+
+#include "support/errors.h"
+#include "support/files.h"
+
+namespace jostle {
+namespace {
+
+constexpr size_t kLargestDocument = size_t{16} << 20;
+
+Json to_json(const toml::node& node) {
+  if (const auto* table = node.as_table()) {
+    Json object = Json::object();
+    for (const auto& [key, value] : *table) object[std::string(key.str())] = to_json(value);
+    return object;
+  }
+  if (const auto* array = node.as_array()) {
+    Json list = Json::array();
+    for (const auto& item : *array) list.push_back(to_json(item));
+    return list;
+  }
+  if (const auto* integer = node.as_integer()) return integer->get();
+  if (const auto* number = node.as_floating_point()) return json_number(number->get());
+  if (const auto* flag = node.as_boolean()) return flag->get();
+  if (const auto* text = node.as_string()) return text->get();
+  return concat(toml::node_view<const toml::node>(node));
+}
+
+}  // namespace
+
+Json json_number(double value) {
+  return std::isfinite(value) ? Json(value) : Json(number_text(value));
+}
+
+std::optional<double> number_in(const Json& value) {
+  if (value.is_number()) return value.get<double>();
+  if (!value.is_string()) return std::nullopt;
+  const std::string_view text = value.get_ref<const std::string&>();
+  const bool negative = text.starts_with('-');
+  const std::string_view magnitude = text.substr(negative ? 1 : 0);
+  if (!magnitude.starts_with("2^")) return parse_number(text);
+  const auto exponent = parse_number(magnitude.substr(2));
+  if (!exponent) return std::nullopt;
+  return std::copysign(std::exp2(*exponent), negative ? -1 : 1);
+}
+
+std::string json_text(const Json& value, int indent) {
+  return value.dump(indent, ' ', false, Json::error_handler_t::replace);
+}
+
+Json read_document(const std::filesystem::path& path) {
+  const MappedFile file(path);
+  const std::string_view text = as_text(file.bytes());
+  if (text.size() > kLargestDocument) {
+    refuse(path.string(), ": a study file holds at most 16 MiB. Is this the right file?");
+  }
+  try {
+    if (path.extension() != ".json") return to_json(toml::parse(text));
+    return Json::parse(text, [&](int depth, Json::parse_event_t /*event*/, Json& /*parsed*/) {
+      constexpr int kDeepest = 32;
+      if (depth > kDeepest) refuse(path.string(), ": nested more than 32 levels deep.");
+      return true;
+    });
+  } catch (const toml::parse_error& error) {
+    refuse(path.string(), ", line ", error.source().begin.line, ": ", error.description(),
+           ". A study is TOML, saved as UTF-8.");
+  } catch (const Json::exception& error) {
+    refuse(path.string(), ": not valid JSON: ", error.what());
+  }
+}
+
+}  // namespace jostle

@@ -1,0 +1,114 @@
+"""Drives the jostle command as a user would."""
+
+import csv
+import io
+import json
+import subprocess
+from dataclasses import dataclass
+from pathlib import Path
+
+import networks
+import torch
+from safetensors.torch import load_file, save_file
+
+ROOT = Path(__file__).resolve().parents[2]
+JOSTLE = ROOT / "build" / "bin" / "jostle"
+FIXTURES = ROOT / "build" / "fixtures"
+PHOTOGRAPHS = ROOT.parent / "shared" / "imagenet-sample"
+
+
+def jostle(*arguments, status=0):
+    done = subprocess.run(
+        [JOSTLE, *map(str, arguments)], capture_output=True, text=True, check=False
+    )
+    assert done.returncode == status, done.stderr
+    return done
+
+
+def number_or_text(cell):
+    try:
+        return float(cell)
+    except ValueError:
+        return cell or None
+
+
+@dataclass
+class Run:
+    folder: Path
+    log: str = ""
+    table: str = ""
+
+    @property
+    def summary(self):
+        def reject(constant):
+            raise AssertionError(f"{constant} is not JSON")
+
+        return json.loads((self.folder / "summary.json").read_text(), parse_constant=reject)
+
+    def rows(self, *options):
+        table = csv.DictReader(io.StringIO(jostle("export", self.folder, *options).stdout))
+        return [{name: number_or_text(cell) for name, cell in row.items()} for row in table]
+
+    def weights(self, point=0, trial=0):
+        path = self.folder.with_suffix(".safetensors")
+        jostle("replay", self.folder, "--point", point, "--trial", trial, "--weights", path)
+        return {name: tensor.clone() for name, tensor in load_file(path).items()}
+
+
+class Workspace:
+    def __init__(self, folder, counter):
+        self.folder, self.counter = folder, counter
+
+    def fresh(self, suffix=""):
+        return self.folder / f"{next(self.counter)}{suffix}"
+
+    def model(self, model, *inputs, batch=None):
+        return networks.export(model, inputs, self.fresh(".pt2"), batch)
+
+    def data(self, **tensors):
+        path = self.fresh(".data")
+        save_file({name: tensor.contiguous() for name, tensor in tensors.items()}, path)
+        return path
+
+    def study(self, model="convnet", data=None, device="cpu", **keys):
+        """A name stands for one of the fixtures, with its data."""
+        if isinstance(model, str):
+            model, data = FIXTURES / f"{model}.pt2", data or FIXTURES / f"{model}.safetensors"
+        study = {"seed": 1, "trials": 3, **keys}
+        study["model"] = {"path": str(model), **study.pop("model_keys", {})}
+        study["data"] = {"path": str(data), **study.pop("data_keys", {})}
+        study["run"] = {"devices": [device], **study.get("run", {})}
+        path = self.fresh(".json")
+        path.write_text(json.dumps(study))
+        return path
+
+    def run_file(self, study, out=None):
+        out = out or self.fresh()
+        done = jostle("run", study, "--out", out)
+        return Run(out, done.stderr, done.stdout)
+
+    def run(self, *arguments, **keys):
+        return self.run_file(self.study(*arguments, **keys))
+
+    def refusal(self, *arguments, **keys):
+        out = self.fresh()
+        done = jostle("run", self.study(*arguments, **keys), "--out", out, status=2)
+        assert not out.exists()
+        return done.stderr
+
+
+def eager_scores(logits, labels, clean=None):
+    scores = {
+        "top1": (logits.argmax(1) == labels).double().mean().item(),
+        "top5": (logits.topk(5).indices == labels[:, None]).any(1).double().mean().item(),
+        "loss": torch.nn.functional.cross_entropy(logits.double(), labels).item(),
+    }
+    if clean is not None:
+        scores["mismatch"] = (logits.argmax(1) != clean.argmax(1)).double().mean().item()
+    return scores
+
+
+def assert_scores(row, expected, loss=1e-4, share=1e-9):
+    for name, value in expected.items():
+        limit = loss * max(1, abs(value)) if name == "loss" else share
+        assert abs(row[name] - value) <= limit, (name, row[name], value)
