@@ -26,10 +26,9 @@ Crew::Crew(const Keeper& keeper, const ExperimentHandle& experiment, const Allot
     log(allotment.device, ": no CUDA graph, because ", *obstacle,
         ". Operators are launched one by one.");
   }
-  const Rows clean = ask<Rows>(*evaluators_.front(), RunTrials{kCleanPoint, 0, 1, 0, stop});
-  if (clean.empty()) throw Stopped();
-  device_ = {backend_of(allotment.device).device_name(allotment.device), clean[0].scores,
-             clean[0].class_hits};
+  device_ = {backend_of(allotment.device).device_name(allotment.device),
+             ask<Rows>(*evaluators_.front(), RunBaselines{stop})};
+  if (device_.baselines.empty()) throw Stopped();
 }
 
 }  // namespace jostle

@@ -26,11 +26,13 @@ Evaluator::behavior_type evaluator(Evaluator::stateful_pointer<EvaluatorState> s
           return Prepared{evaluation->obstacle()};
         });
       },
+      [&evaluation](const RunBaselines& order) {
+        return guarded([&] { return evaluation.value().run_baselines(*order.stop); });
+      },
       [&evaluation](const RunTrials& order) {
         return guarded([&] {
           try {
-            return evaluation.value().run(order.point, order.first, order.count, order.seed_key,
-                                          *order.stop);
+            return evaluation.value().run(order.span, order.seed_key, *order.stop);
           } catch (...) {
             evaluation.reset();  // so that other evaluators do not wait for it at the feeder
             throw;

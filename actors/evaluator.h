@@ -12,16 +12,20 @@ struct Prepared {
   std::optional<std::string> obstacle;  // why its graph could not be captured
 };
 
+// One evaluator on each device does this before any runs a trial.
+struct RunBaselines {
+  StopFlag stop;
+};
+
 // One message covers many trials where a trial is shorter than a round trip.
 struct RunTrials {
-  int32_t point;
-  uint32_t first;
-  uint32_t count;
+  TrialSpan span;
   uint64_t seed_key;
   StopFlag stop;
 };
 
 using Evaluator = caf::typed_actor<caf::replies_to<Prepare>::with<Prepared>,
+                                   caf::replies_to<RunBaselines>::with<Rows>,
                                    caf::replies_to<RunTrials>::with<Rows>>;
 
 Evaluator spawn_evaluator(const Perturber& perturber, const Feeder& feeder,
@@ -31,4 +35,5 @@ Evaluator spawn_evaluator(const Perturber& perturber, const Feeder& feeder,
 
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(jostle::Prepare)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(jostle::Prepared)
+CAF_ALLOW_UNSAFE_MESSAGE_TYPE(jostle::RunBaselines)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(jostle::RunTrials)

@@ -5,6 +5,7 @@
 
 #include "actors/crew.h"
 #include "actors/recorder.h"
+#include "results/agenda.h"
 #include "support/errors.h"
 #include "support/log.h"
 
@@ -53,23 +54,28 @@ class JobActor final : public Job::base {
   // Nothing is written until the clean run has shown that the model and data work together.
   void set_up() {
     recorder_ = std::make_unique<Owned<Recorder>>(spawn_recorder(system(), order_.folder));
-    const auto stored = ask<FolderContents>(recorder(), OpenFolder{}).record;
+    const auto [stored, known_devices] = ask<FolderContents>(recorder(), OpenFolder{});
     auto model = ask<ModelHandle>(keeper_, LoadModel{order_.study.model});
     Samples samples = load_samples(order_.study, *model);
     experiment_ = std::make_shared<const Experiment>(plan_experiment(
         order_.study, std::move(model), std::move(samples), stored, order_.folder.string()));
-    schedule_ = std::make_shared<Schedule>(experiment_->study);
+    const RunRecord record = experiment_->record();
+    const auto assemble_crews = [&] {
+      for (const Allotment& allotment : experiment_->allotments)
+        crews_.emplace_back(keeper_, experiment_, allotment, order_.stop);
+    };
+    if (known_devices.empty()) assemble_crews();
+    const DeviceRecord& first_device =
+        known_devices.empty() ? crews_.front().device() : known_devices.front();
+    schedule_ = std::make_shared<Schedule>(agenda_of(record, first_device.clean()));
     ask<caf::ok_atom>(recorder(), CatchUp{schedule_});
     done_before_ = schedule_->done();
     if (stored)
       log("Resuming: ", count_text(done_before_), " of ", counted(schedule_->total(), "trial"),
           " stored");
-    if (!schedule_->finished()) {
-      for (const Allotment& allotment : experiment_->allotments) {
-        crews_.emplace_back(keeper_, experiment_, allotment, order_.stop);
-      }
-    }
-    ask<caf::ok_atom>(recorder(), BeginRun{experiment_->record()});
+    if (crews_.empty() && !schedule_->finished()) assemble_crews();
+
+    ask<caf::ok_atom>(recorder(), BeginRun{record});
     begun_ = true;
     for (const Crew& crew : crews_) {
       const auto device = ask<size_t>(recorder(), crew.device());
@@ -89,14 +95,14 @@ class JobActor final : public Job::base {
 
   void assign(Hand& hand) {
     // Spans shrink towards the end, so that all evaluators finish together.
+    const uint64_t group = experiment_->workload.plan.lockstep;
     const uint64_t fair_share = schedule_->untaken() / hands_.size() + 1;
-    const auto span =
-        schedule_->take(static_cast<uint32_t>(std::min<uint64_t>(hand.next_span, fair_share)));
+    const auto span = schedule_->take(static_cast<uint32_t>(
+        (std::min<uint64_t>(hand.next_span, fair_share) + group - 1) / group * group));
     if (!span) return;
     hand.busy = true;
     request(hand.evaluator, caf::infinite,
-            RunTrials{static_cast<int32_t>(span->point), span->first, span->count,
-                      experiment_->study.seed_key(), order_.stop})
+            RunTrials{*span, experiment_->study.seed_key(), order_.stop})
         .then(
             [this, &hand, began = Clock::now()](Rows& rows) {
               hand.busy = false;
@@ -116,8 +122,7 @@ class JobActor final : public Job::base {
     constexpr double kFastestGrowth = 8;
     const double wanted =
         static_cast<double>(trials) * std::min(kSpanSeconds / seconds, kFastestGrowth);
-    return static_cast<uint32_t>(
-        std::clamp<double>(wanted, 1, Evaluation::longest_span(*experiment_)));
+    return static_cast<uint32_t>(std::clamp<double>(wanted, 1, experiment_->workload.ledger.rows));
   }
 
   void store(Rows rows, size_t device) {

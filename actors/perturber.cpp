@@ -27,13 +27,13 @@ class PerturberActor final : public Perturber::base {
     if (std::ssize(leases_) == allotment_.streams) fail("every buffer of the pool is leased");
     const at::Device device = allotment_.device;
     const auto stream = backend_of(device).open_stream(device, {.threads = cpu_cores()});
-    if (!program_) {
-      program_ = std::make_shared<const DeviceProgram>(
-          experiment_->weights, experiment_->study,
+    if (!share_) {
+      share_ = std::make_shared<DeviceShare>(
+          *experiment_, allotment_,
           ask<PristineCopy>(keeper_, PlaceModel{experiment_->model, device}).bytes);
-      clean_ = std::make_shared<const CleanReference>(*experiment_, allotment_, program_);
     }
-    auto lease = std::make_shared<const Lease>(Lease{WeightBuffer(program_), clean_});
+    auto lease = std::make_shared<const Lease>(
+        Lease{{share_->weights, experiment_->workload.plan.lockstep}, share_});
     stream->finish();
     leases_.emplace_back(lease);
     return lease;
@@ -42,8 +42,7 @@ class PerturberActor final : public Perturber::base {
   Keeper keeper_;
   ExperimentHandle experiment_;
   Allotment allotment_;
-  std::shared_ptr<const DeviceProgram> program_;
-  std::shared_ptr<const CleanReference> clean_;
+  std::shared_ptr<DeviceShare> share_;
   std::vector<std::weak_ptr<const Lease>> leases_;
 };
 

@@ -38,7 +38,7 @@ class RecorderActor final : public Recorder::base {
   FolderContents open() {
     if (!StoreReader::exists_in(folder_)) return {};
     store_ = std::make_unique<StoreWriter>(folder_);
-    return {store_->record()};
+    return {store_->record(), store_->devices()};
   }
 
   void catch_up(Schedule& schedule) const {
@@ -52,7 +52,10 @@ class RecorderActor final : public Recorder::base {
     }
     // The rows that are there were made by the stored versions, and none is ever dropped.
     record.versions = store_->record().versions;
-    record.trials = std::max(record.trials, store_->record().trials);
+    for (size_t point = 0; point < record.points.size(); ++point) {
+      const auto& stored = store_->record().points.at(point);
+      if (stored.trials > record.points[point].trials) record.points[point] = stored;
+    }
     store_->update_record(std::move(record));
   }
 

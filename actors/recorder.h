@@ -12,6 +12,7 @@ struct OpenFolder {};
 
 struct FolderContents {
   std::optional<RunRecord> record;
+  std::vector<DeviceRecord> devices;
 };
 
 // Tells the schedule of every stored row. The asker leaves it alone until the reply.

@@ -1,22 +1,25 @@
 // Times the perturbation kernels alone, for each study given, against a copy of as many bytes.
 #include <chrono>
+#include <deque>
 #include <iomanip>
 #include <iostream>
 
-#include "engine/experiment.h"
+#include "engine/device_share.h"
 #include "kernels/memory.h"
-#include "models/weight_pool.h"
 #include "support/log.h"
 
 namespace jostle {
 namespace {
 
+constexpr int kRepeats = 24;
+
 // The median of several timings of a recording that holds `work` many times over.
 double seconds_for(Stream& stream, const std::function<void(int)>& work) {
-  constexpr int kRepeats = 24;
-  const Recording recording = stream.record([&] {
-    for (int repeat = 0; repeat < kRepeats; ++repeat) work(repeat);
-  });
+  const Recording recording = stream.record(
+      [&] {
+        for (int repeat = 0; repeat < kRepeats; ++repeat) work(repeat);
+      },
+      false);
   std::array<double, 5> timings{};
   for (double& timing : timings) {
     stream.finish();
@@ -30,16 +33,13 @@ double seconds_for(Stream& stream, const std::function<void(int)>& work) {
 }
 
 std::vector<std::string> time_study(const std::filesystem::path& path) {
-  Study study = load_study(path);
+  const Study study = load_study(path);
   const auto model = std::make_shared<const Model>(load_model(study.model));
-  Samples samples = load_samples(study, *model);
-  const Experiment experiment =
-      plan_experiment(std::move(study), model, std::move(samples), {}, "");
+  const Experiment experiment = plan_experiment(study, model, load_samples(study, *model), {}, "");
   const at::Device device = experiment.allotments[0].device;
   const auto stream = backend_of(device).open_stream(device, {cpu_cores()});
-  const at::Tensor pristine = model->pristine.to(device);
-  const auto program =
-      std::make_shared<const DeviceProgram>(experiment.weights, experiment.study, pristine);
+  const DeviceShare share(experiment, experiment.allotments[0], model->pristine.to(device));
+  const int group = experiment.workload.plan.lockstep;
 
   // Several targets in turn, so that writes reach memory rather than stay in the cache.
   constexpr int kTargets = 4;
@@ -50,18 +50,19 @@ std::vector<std::string> time_study(const std::filesystem::path& path) {
   std::vector<WeightBuffer> buffers;
   std::vector<at::Tensor> copies;
   for (int i = 0; i < kTargets; ++i) {
-    buffers.emplace_back(program);
+    buffers.emplace_back(share.weights, group);
     copies.push_back(empty_bytes(moved / 2, device));
   }
-  std::vector<Cursor> trials(64);
-  for (uint32_t trial = 0; trial < trials.size(); ++trial) trials[trial].trial = trial;
-  const at::Tensor cursors = copy_to_device(trials, device);
-  const at::Tensor changed = zeroed_bytes(sizeof(unsigned long long), device);
+  std::deque<Ledger> ledgers;
+  for (uint32_t repeat = 0; repeat < kRepeats; ++repeat) {
+    ledgers.emplace_back(experiment.study, experiment.workload.ledger, device)
+        .begin({.trial = repeat * group}, group);
+  }
 
-  const double kernel = seconds_for(*stream, [&](int repeat) {
-    buffers[repeat % kTargets].write_trial(pointer_into<Cursor>(cursors) + repeat,
-                                           pointer_into<unsigned long long>(changed));
-  });
+  const double kernel =
+      seconds_for(*stream,
+                  [&](int repeat) { buffers[repeat % kTargets].write(ledgers[repeat].tables()); }) /
+      group;
   const double copy =
       seconds_for(*stream, [&](int repeat) { copies[repeat % kTargets].copy_(source); });
   const auto rounded = [](double value) { return concat(std::fixed, std::setprecision(1), value); };

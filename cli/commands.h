@@ -5,6 +5,7 @@
 #include <filesystem>
 #include <optional>
 #include <string>
+#include <vector>
 
 namespace jostle::cli {
 
@@ -23,12 +24,19 @@ struct ReplayOptions {
   uint32_t point = 0;
   uint32_t trial = 0;
   std::filesystem::path weights;
+  std::filesystem::path faults;
   std::filesystem::path model;
   std::string device = "cpu";
 };
 int replay(const ReplayOptions& options);
 
-int export_rows(const std::filesystem::path& results, bool per_class);
+struct ExportOptions {
+  std::filesystem::path results;
+  bool per_class = false;
+  std::vector<std::string> group_by;
+};
+int export_rows(const ExportOptions& options);
+
 int inspect(const std::filesystem::path& model);
 
 }  // namespace jostle::cli

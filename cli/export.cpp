@@ -5,8 +5,13 @@
 
 namespace jostle::cli {
 
-int export_rows(const std::filesystem::path& results, bool per_class) {
-  (per_class ? export_classes : export_trials)(StoreReader(results), std::cout);
+int export_rows(const ExportOptions& options) {
+  const StoreReader store(options.results);
+  if (!options.group_by.empty()) {
+    export_groups(store, options.group_by, std::cout);
+  } else {
+    (options.per_class ? export_classes : export_trials)(store, std::cout);
+  }
   return kDone;
 }
 

@@ -2,6 +2,7 @@
 
 #include "cli/commands.h"
 #include "models/model.h"
+#include "models/taps.h"
 #include "support/text.h"
 
 namespace jostle::cli {
@@ -39,7 +40,8 @@ int inspect(const std::filesystem::path& path) {
             << aligned_table(values_table(model, model.output_names, model.graph.outputs), 3)
             << "\nParameters: " << counted(parameters.size() - 1, "tensor") << ", "
             << counted(weights, "weight") << '\n'
-            << aligned_table(parameters, 5);
+            << aligned_table(parameters, 5) << "\nModules\n";
+  for (const auto& name : module_names(model)) std::cout << "  " << name << '\n';
   return kDone;
 }
 

@@ -24,25 +24,33 @@ void add_run(CLI::App& app, int& status) {
   command.add_option("study", options.study, "The study, as TOML or JSON")->required();
   command.add_option("--out", options.out, "The folder for results")->required();
   command.footer(
-      "Rates, probabilities and relative sizes in a study are fractions: 0.05 means 5%.");
+      "Rates, probabilities and relative sizes in a study are fractions: 0.05 means 5%.\n"
+      "A bit fault's rate is per bit, and bit 0 is the least significant. Times are in "
+      "seconds\nand conductances in microsiemens.");
 }
 
 void add_export(CLI::App& app, int& status) {
-  using Options = std::pair<std::filesystem::path, bool>;
-  auto [command, options] = add_command<Options>(
-      app, status, "export", "Print a row of CSV for each trial",
-      [](const Options& given) { return export_rows(given.first, given.second); });
-  command.add_option("results", options.first, "A folder of results")->required();
-  command.add_flag("--per-class", options.second, "A row for each trial and class");
+  auto [command, options] = add_command<ExportOptions>(
+      app, status, "export", "Print a row of CSV for each trial", export_rows);
+  command.add_option("results", options.results, "A folder of results")->required();
+  CLI::Option* per_class =
+      command.add_flag("--per-class", options.per_class, "A row for each trial and class");
+  command
+      .add_option("--group-by", options.group_by,
+                  "A row of means for each value of these columns, such as tensor,bit")
+      ->delimiter(',')
+      ->allow_extra_args(false)
+      ->excludes(per_class);
 }
 
 void add_replay(CLI::App& app, int& status) {
   auto [command, options] = add_command<ReplayOptions>(
-      app, status, "replay", "Write one trial's weights as safetensors", replay);
+      app, status, "replay", "Write one trial's weights or faults", replay);
   command.add_option("results", options.results, "A folder of results")->required();
   command.add_option("--point", options.point, "The sweep point, from 0");
   command.add_option("--trial", options.trial, "The trial, from 0")->required();
-  command.add_option("--weights", options.weights, "The file to write")->required();
+  command.add_option("--weights", options.weights, "Write the state dict here, as safetensors");
+  command.add_option("--faults", options.faults, "Write the flipped bits here, as CSV");
   command.add_option("--model", options.model, "The model, if it has moved");
   command.add_option("--device", options.device, "Where to draw them; all give the same")
       ->capture_default_str();

@@ -7,6 +7,7 @@ find_package(PkgConfig REQUIRED)
 pkg_check_modules(archives REQUIRED IMPORTED_TARGET libdeflate libxxhash minizip)
 pkg_check_modules(sqlite REQUIRED IMPORTED_TARGET sqlite3)
 find_library(CAF_CORE caf_core REQUIRED)
+find_library(LIBCSV csv REQUIRED)
 
 # LibTorch, cuDNN and the CUDA compiler all come from wheels in one Python environment, so their
 # versions match whatever toolkit the machine has or lacks.

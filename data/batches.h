@@ -22,6 +22,11 @@ class BatchLayout {
   // What a loader needs on the device, for rows on their way into a batch.
   uint64_t staging_bytes() const { return staging_bytes_; }
 
+  // Where a column begins; past the last one, where the batch ends.
+  uint64_t offset_of(size_t position) const {
+    return position < columns_.size() ? columns_[position].offset : bytes_;
+  }
+
   at::Tensor column(const at::Tensor& batch, size_t position) const;
 
  private:

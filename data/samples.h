@@ -23,6 +23,9 @@ struct Samples {
   SizeRange batches;  // the batch sizes, in samples, that the model takes
 
   Symbols symbols_at(int64_t batch) const;
+
+  // A small batch to learn shapes from.
+  int64_t probe_batch() const { return std::clamp<int64_t>(2, batches.least, batches.most); }
 };
 
 // `source` names the arrays in messages.

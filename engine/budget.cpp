@@ -1,6 +1,7 @@
 #include "engine/budget.h"
 
 #include "data/carousel.h"
+#include "models/lockstep.h"
 #include "support/errors.h"
 
 namespace jostle {
@@ -17,25 +18,56 @@ uint64_t budget_of(at::Device device, const RunSettings& settings) {
   return std::min(free - free / 10, settings.memory.value_or(UINT64_MAX));
 }
 
+// Operators' own temporaries and the allocator's rounding come on top of the activations.
+uint64_t working_bytes(const Footprint& activations) {
+  return activations.peak + activations.peak / 2 + activations.largest;
+}
+
+uint64_t bytes_of_each_stream(const Experiment& experiment, const Allotment& allotment) {
+  constexpr uint64_t kLibraryWorkspace = 64 * kMiB;
+  const Workload& workload = experiment.workload;
+  uint64_t working = working_bytes(workload.footprint) +
+                     (allotment.keeps_clean_outputs ? 0 : workload.footprint.largest);
+  for (const auto& [protection, calibration] : workload.calibrations)
+    working = std::max(working, working_bytes(footprint_of(calibration.graph())));
+  for (const auto& survey : workload.weights.kernels.surveys) {
+    if (survey.arguments != 0)
+      working = std::max(
+          working, survey.bytes * experiment.functions.at(survey.perturbation)->temporaries());
+  }
+  const bool copies_batches = !allotment.data_resident || workload.layout.batches() > 1;
+  return workload.plan.lockstep * (workload.weights.kernels.pooled_bytes + working) +
+         (copies_batches ? workload.layout.bytes() : 0) +
+         workload.ledger.rows * workload.ledger.bytes_per_row(experiment.study) +
+         (allotment.device.is_cuda() ? kLibraryWorkspace : 0);
+}
+
 uint64_t bytes_needed(const Experiment& experiment, const Allotment& allotment) {
   const Workload& workload = experiment.workload;
   const BatchLayout& layout = workload.layout;
-  const bool recomputes = !allotment.keeps_clean_outputs;
-  const Footprint& activations = workload.footprint;
-  // Operators' own temporaries, the allocator's rounding, and the workspace of cuBLAS.
-  const uint64_t slack =
-      activations.peak / 2 + activations.largest + (allotment.device.is_cuda() ? 64 * kMiB : 0);
-  const bool copies_batches = !allotment.data_resident || layout.batches() > 1;
-  const uint64_t each_stream = experiment.weights.pooled_bytes + activations.peak + slack +
-                               (copies_batches ? layout.bytes() : 0) +
-                               (recomputes ? activations.largest : 0);
-  const uint64_t data =
-      layout.bytes() * (allotment.data_resident ? layout.batches() : Carousel::kSlots);
-  const uint64_t rows = experiment.samples.count * experiment.scoring.rows_per_sample;
-  const uint64_t clean = rows * sizeof(int32_t) + (recomputes ? experiment.weights.pooled_bytes
-                                                              : experiment.clean_output_bytes());
-  return experiment.model->pristine.nbytes() + experiment.weights.shared_bytes + data +
-         layout.staging_bytes() + clean + allotment.streams * each_stream;
+  uint64_t data = layout.bytes() * (allotment.data_resident ? layout.batches() : Carousel::kSlots);
+  for (const auto& [protection, calibration] : workload.calibrations)
+    data += calibration.input_bytes();
+  const uint64_t clean = experiment.scored_rows() * sizeof(int32_t) +
+                         (allotment.keeps_clean_outputs
+                              ? experiment.clean_output_bytes()
+                              : workload.plan.lockstep * workload.weights.kernels.pooled_bytes);
+  return experiment.model->pristine.nbytes() + workload.weights.kernels.shared_bytes +
+         experiment.study.arena.bytes().size() + data + layout.staging_bytes() + clean +
+         allotment.streams * bytes_of_each_stream(experiment, allotment);
+}
+
+// Kept activations get up to half of what is left over, and fewer cuts where that is little.
+void add_cuts(const Experiment& experiment, Allotment& allotment, uint64_t budget) {
+  const Workload& workload = experiment.workload;
+  if (!workload.plan.rewrites) return;
+  const bool copies_batches = !allotment.data_resident || workload.layout.batches() > 1;
+  const uint64_t copies = workload.plan.lockstep *
+                          (workload.layout.batches() + (copies_batches ? allotment.streams : 0));
+  CutChoice choice = choose_cuts(workload.graph, workload.disturbance.expected(),
+                                 (budget - allotment.bytes) / 2 / copies);
+  allotment.cuts = std::move(choice.cuts);
+  allotment.bytes += choice.bytes * copies;
 }
 
 int preferred_streams(const Experiment& experiment, const Allotment& allotment) {
@@ -43,14 +75,17 @@ int preferred_streams(const Experiment& experiment, const Allotment& allotment) 
   constexpr int kBesideLargeKernels = 4;
   if (allotment.device.is_cpu()) return std::max(cpu_cores() / experiment.workload.plan.threads, 1);
   // Streamed data wants many trials in flight, to share each upload.
-  const bool large = experiment.workload.footprint.peak > 256 * kMiB && allotment.data_resident;
+  const Workload& workload = experiment.workload;
+  const bool large = (workload.footprint.peak > 256 * kMiB || workload.plan.lockstep > 1) &&
+                     allotment.data_resident;
   return large ? kBesideLargeKernels : kToFillGpu;
 }
 
 // The best way to spend the budget, or else the cheapest way there is.
 Allotment allot(const Experiment& experiment, at::Device device, uint64_t budget) {
   const RunSettings& settings = experiment.study.run;
-  const uint64_t trials = uint64_t{experiment.study.trials} * experiment.study.points();
+  const uint64_t trials =
+      (experiment.study.total_trials() - 1) / experiment.workload.plan.lockstep + 1;
   Allotment cheapest{.device = device, .bytes = UINT64_MAX};
   for (const bool keeps_clean_outputs : {true, false}) {
     for (const bool resident : {true, false}) {
@@ -79,7 +114,8 @@ int64_t even_batch(const Samples& samples, int64_t most) {
 void choose_batch_and_threads(const Experiment& experiment, Plan& plan, bool on_gpu) {
   const RunSettings& settings = experiment.study.run;
   const Samples& samples = experiment.samples;
-  const Footprint probe = experiment.workload_for(plan).footprint;
+  const Footprint probe =
+      footprint_of(compile(*experiment.model, experiment.compile_options(plan)));
   const uint64_t peak_per_sample = probe.peak / plan.batch + 1;
   const uint64_t traffic_per_trial = probe.traffic / plan.batch * samples.count;
   const auto roomy =
@@ -95,6 +131,21 @@ void choose_batch_and_threads(const Experiment& experiment, Plan& plan, bool on_
       settings.threads.value_or(long_trials ? std::min(cpu_cores(), kMostThreads) : 1));
 }
 
+int choose_lockstep(const Experiment& experiment, const Plan& plan,
+                    const std::vector<at::Device>& /*devices*/) {
+  const Workload alone = Workload::of(experiment, plan);
+  const bool possible =
+      alone.taps.empty() && alone.calibrations.empty() && tolerates_lockstep(alone.graph);
+  const auto asked = experiment.study.run.lockstep;
+  if (asked > 1U && !possible) {
+    refuse(experiment.study.source,
+           ": run.lockstep cannot be used with activation faults, range limits, ",
+           "recalibration, or a model that writes in place or has sizes that depend on the data. "
+           "Remove it.");
+  }
+  return static_cast<int>(asked.value_or(1));
+}
+
 }  // namespace
 
 void fit_to_memory(Experiment& experiment, Plan plan, const std::vector<at::Device>& devices,
@@ -102,18 +153,20 @@ void fit_to_memory(Experiment& experiment, Plan plan, const std::vector<at::Devi
   const RunSettings& settings = experiment.study.run;
   if (!plan_is_fixed) {
     choose_batch_and_threads(experiment, plan, std::ranges::any_of(devices, &at::Device::is_cuda));
+    plan.lockstep = choose_lockstep(experiment, plan, devices);
   }
   while (true) {
-    experiment.workload = experiment.workload_for(plan);
-    experiment.weights = plan_weights(experiment.workload.graph, *experiment.model,
-                                      experiment.study, experiment.selection, plan.precision);
+    experiment.workload = Workload::of(experiment, plan);
     const int64_t halved = even_batch(experiment.samples, plan.batch / 2);
-    const bool can_shrink = !plan_is_fixed && !settings.batch && halved < plan.batch;
+    const bool can_unstack = !settings.lockstep && plan.lockstep > 1;
+    const bool can_shrink =
+        !plan_is_fixed && (can_unstack || (!settings.batch && halved < plan.batch));
     experiment.allotments.clear();
     for (const at::Device device : devices) {
       const uint64_t budget = budget_of(device, settings);
-      const Allotment allotment = allot(experiment, device, budget);
+      Allotment allotment = allot(experiment, device, budget);
       if (allotment.bytes <= budget) {
+        add_cuts(experiment, allotment, budget);
         experiment.allotments.push_back(allotment);
       } else if (!can_shrink) {
         refuse(experiment.study.source, ": this study needs ", bytes_text(allotment.bytes), " on ",
@@ -125,7 +178,11 @@ void fit_to_memory(Experiment& experiment, Plan plan, const std::vector<at::Devi
       }
     }
     if (experiment.allotments.size() == devices.size()) return;
-    plan.batch = halved;
+    if (can_unstack) {
+      plan.lockstep /= 2;
+    } else {
+      plan.batch = halved;
+    }
   }
 }
 

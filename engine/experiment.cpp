@@ -2,7 +2,11 @@
 
 #include <torch/version.h>
 
+#include <set>
+
 #include "engine/budget.h"
+#include "results/agenda.h"
+#include "study/axes.h"
 #include "support/errors.h"
 #include "support/log.h"
 #include "support/version.h"
@@ -10,22 +14,22 @@
 namespace jostle {
 namespace {
 
-Graph graph_for(const Experiment& experiment, const Plan& plan) {
-  return compile(
-      *experiment.model,
-      {plan, experiment.output, experiment.samples.symbols_at(plan.batch), experiment.impact.gain});
-}
-
 void require_targets_reach_output(const Experiment& experiment, const Graph& unfolded) {
+  std::set<uint32_t> reaching;
+  const auto add = [&](const Treatment& treatment) {
+    for (const Link& link : treatment.chain) reaching.insert(link.perturbation);
+  };
+  for (const WeightUse& use : unfolded.weights) add(experiment.selection.tensors[use.tensor]);
+  for (const Node& node : unfolded.nodes) {
+    if (node.is({kTapOperator}))
+      add(experiment.selection.tap_treatments[node.constant("tap").toInt()]);
+  }
   for (uint32_t position = 0; position < experiment.study.perturbations.size(); ++position) {
-    if (std::ranges::none_of(unfolded.weights, [&](const WeightUse& use) {
-          return std::ranges::count(experiment.selection.chains[use.tensor], position) != 0;
-        })) {
-      refuse(experiment.study.source, ": ", experiment.study.perturbations[position].name,
-             " targets only tensors that the output '",
-             experiment.model->output_names[experiment.output],
-             "' does not depend on. Change its targets, or model.output.");
-    }
+    if (reaching.contains(position)) continue;
+    refuse(experiment.study.source, ": ", experiment.study.perturbations[position].name,
+           " targets only tensors that the output '",
+           experiment.model->output_names[experiment.output],
+           "' does not depend on. Change its targets, or model.output.");
   }
 }
 
@@ -49,50 +53,42 @@ void announce(const Experiment& experiment) {
   if (!experiment.samples.unused.empty()) {
     log("The model does not take these tensors of the data: ", join(experiment.samples.unused));
   }
+  uint64_t activations = 0;
+  uint64_t per_sample = 0;
+  for (const auto& [position, tap] : experiment.workload.taps) {
+    activations += tap.kernels.steps.empty() ? 0 : 1;
+    per_sample += tap.kernels.steps.empty() ? 0 : tap.shape.geometry.size;
+  }
   log("Targets: ", counted(experiment.selection.tensor_count(), "tensor"), ", ",
-      counted(experiment.selection.weight_count(*experiment.model), "weight"));
-  log("Precision ", name_of(plan.precision), ", batch ", plan.batch, ", rewrites ",
+      counted(experiment.selection.weight_count(*experiment.model), "weight"),
+      activations == 0 ? ""
+                       : concat("; ", counted(activations, "activation"), ", ",
+                                counted(per_sample, "value"), " a sample"));
+  const Study& study = experiment.study;
+  if (study.asked_trials > std::ranges::min(study.points, {}, &SweepPoint::trials).trials) {
+    log("Points with fewer than ", count_text(study.asked_trials.value_or(0)),
+        " different trials run each of them once.");
+  }
+  log("Precision ", name_of(plan.precision), ", batch ", plan.batch,
+      plan.lockstep == 1 ? "" : concat(", ", plan.lockstep, " trials in lockstep"), ", rewrites ",
       plan.rewrites ? "on" : "off", ", ",
       counted(experiment.workload.graph.folds.size(), "batch norm"), " folded");
   for (const Allotment& allotment : experiment.allotments) {
     log(allotment.device, ": ", counted(allotment.streams, "stream"),
         allotment.device.is_cpu() ? " of " + counted(plan.threads, "thread") : "", ", data ",
         allotment.data_resident ? "resident" : "streamed",
-        allotment.keeps_clean_outputs ? "" : ", clean outputs recomputed", ", planned memory ",
-        bytes_text(allotment.bytes));
+        allotment.keeps_clean_outputs ? "" : ", clean outputs recomputed",
+        allotment.cuts.empty() ? ""
+                               : ", activations kept at " + counted(allotment.cuts.size(), "cut"),
+        ", planned memory ", bytes_text(allotment.bytes));
   }
 }
 
 }  // namespace
 
-Workload Experiment::workload_for(const Plan& plan) const {
-  Workload made{plan, graph_for(*this, plan), {}, BatchLayout(samples.count, plan.batch)};
-  made.footprint = footprint_of(made.graph);
-  for (size_t i = 0; i < samples.inputs.size(); ++i) {
-    const Array& array = samples.inputs[i];
-    std::vector<int64_t> sizes(
-        array.sizes.begin() + (study.task() == Task::kMultipleChoice ? 1 : 0), array.sizes.end());
-    sizes[0] = plan.batch * samples.choices;
-    made.layout.add_column(array, made.graph.values[made.graph.inputs[i]].dtype, sizes,
-                           wants_channels_last(made.graph, i));
-  }
-  if (scoring.labels) {
-    const bool regression = scoring.task == Task::kRegression;
-    made.labels_column = made.layout.add_column(
-        *scoring.labels, regression ? at::kFloat : at::kLong,
-        {plan.batch, regression ? scoring.classes : scoring.rows_per_sample});
-  }
-  if (samples.continuation) {
-    made.continuation_column =
-        made.layout.add_column(*samples.continuation, at::kBool,
-                               {plan.batch * samples.choices, samples.continuation->sizes.back()});
-  }
-  return made;
-}
-
 uint64_t Experiment::clean_output_bytes() const {
   if (!study.score.compare_outputs) return 0;
-  return samples.count * scoring.rows_per_sample * scoring.classes * sizeof(float);
+  return scored_rows() * scoring.classes * sizeof(float);
 }
 
 RunRecord Experiment::record() const {
@@ -100,7 +96,7 @@ RunRecord Experiment::record() const {
       .study = Json::parse(study.document),
       .folder = study.folder.string(),
       .identity = Json::parse(study.identity),
-      .trials = study.trials,
+
       .model = {model->path.string(), model->hash},
       .data = {study.data.string(), samples.hash},
       .output = model->output_names[output],
@@ -115,39 +111,46 @@ RunRecord Experiment::record() const {
       .class_sizes = scoring.class_sizes,
   };
   const auto& axes = study.sweep.axes();
-  for (size_t axis = 0; axis < axes.size(); ++axis)
+  for (size_t axis = 0; axis < axes.size(); ++axis) {
     record.columns.push_back(study.sweep.column_name(axis));
-  for (uint32_t point = 0; point < study.points(); ++point) {
-    auto& described = record.points.emplace_back(Json::array(), impact.random[point]);
-    for (size_t axis = 0; axis < axes.size(); ++axis) {
-      described.values.push_back(json_number(axes[axis].values[study.sweep.step_at(point, axis)]));
-    }
+    if (axes[axis].is_scan) record.scanned.push_back(record.columns.back());
+  }
+  for (const SweepPoint& point : study.points) {
+    Json values = Json::array();
+    for (size_t axis = 0; axis < axes.size(); ++axis)
+      values.push_back(to_json(study.sweep.value_at(record.points.size(), axis)));
+    record.points.push_back({values, point.trials, point.baseline, point.random, point.complete});
+  }
+  for (const Baseline& baseline : study.baselines) record.baselines.push_back(baseline.formats);
+  if (const auto position = study.recorded_fault()) {
+    for (const Target& target : study.perturbations[*position].targets)
+      record.fault_tensors.push_back(target.name());
   }
   return record;
 }
 
-Experiment plan_experiment(Study study, std::shared_ptr<const Model> model, Samples samples,
+Experiment plan_experiment(const Study& study, std::shared_ptr<const Model> model, Samples samples,
                            const std::optional<RunRecord>& resumed, const std::string& folder) {
-  Experiment experiment{std::move(study), std::move(model), std::move(samples)};
+  Experiment experiment{bind_study(study, *model, &samples), model, std::move(samples)};
   const RunSettings& settings = experiment.study.run;
   const auto devices = find_devices(settings.devices, experiment.study.source + ": run.devices");
-  experiment.selection = select_tensors(experiment.study, *experiment.model);
+
   experiment.impact = assess_impact(experiment.study, *experiment.model, experiment.selection);
   experiment.output =
       experiment.model->find_output(experiment.study.output, experiment.study.source);
   require_batch_in_range(experiment);
 
-  Plan plan{
-      choose_precision(settings.precision, experiment.impact, *experiment.model,
-                       std::ranges::any_of(devices, &at::Device::is_cuda)),
-      /*rewrites=*/false, /*folding=*/false,
-      std::clamp<int64_t>(2, experiment.samples.batches.least, experiment.samples.batches.most)};
-  const Graph plain = graph_for(experiment, plan);
+  Plan plan{choose_precision(settings.precision, experiment.impact, *experiment.model,
+                             std::ranges::any_of(devices, &at::Device::is_cuda)),
+            /*rewrites=*/false, /*folding=*/false, experiment.samples.probe_batch()};
+  const Graph plain = compile(*model, experiment.compile_options(plan));
   require_targets_reach_output(experiment, plain);
   experiment.scoring = plan_scoring(experiment.study, *experiment.model, experiment.samples,
                                     plain.values[plain.outputs[0]], plan.batch);
   plan.rewrites = settings.rewrites;
-  plan.folding = plan.rewrites && allows_folding(experiment.impact);
+  plan.folding = plan.rewrites && allows_folding(experiment.impact) &&
+                 std::ranges::count(experiment.selection.recalibrated, true) == 0;
+  goals_of(experiment.record(), study.source);
 
   if (resumed) {
     if (settings.precision == Precision::kAuto) plan.precision = resumed->plan.precision;

@@ -153,17 +153,22 @@ class ScoringPlanner {
     const bool ranks = scoring_.task != Task::kRegression;
     const bool labelled = scoring_.labels.has_value();
     const bool compares = study_.score.compare_outputs;
-    const std::map<Metric, bool> applies{{kTop1, ranks && labelled},
-                                         {kTop5, ranks && labelled},
-                                         {kLoss, labelled},
-                                         {kMismatch, ranks},
-                                         {kNonfinite, true},
-                                         {kChanged, true},
-                                         {kMasked, compares},
-                                         {kSdc5, ranks && compares},
-                                         {kLogitError, compares},
-                                         {kKl, ranks && compares},
-                                         {kPerplexity, scoring_.task == Task::kNextToken}};
+    const std::map<Metric, bool> applies{
+        {kTop1, ranks && labelled},
+        {kTop5, ranks && labelled},
+        {kLoss, labelled},
+        {kMismatch, ranks},
+        {kNonfinite, true},
+        {kChanged, true},
+        {kMasked, compares},
+        {kSdc5, ranks && compares},
+        {kLogitError, compares},
+        {kKl, ranks && compares},
+        {kPerplexity, scoring_.task == Task::kNextToken},
+        {kChangedActivations,
+         std::ranges::any_of(study_.perturbations, [](const Perturbation& perturbation) {
+           return perturbation.subject != Subject::kWeights;
+         })}};
     for (const auto& [metric, wanted] : applies) {
       if (wanted) scoring_.metrics.push_back(metric);
     }
@@ -193,10 +198,11 @@ class ScoringPlanner {
 // The log-likelihood of each answer's tokens.
 at::Tensor answer_likelihoods(const at::Tensor& logits, const at::Tensor& tokens,
                               const at::Tensor& continuation) {
-  const at::Tensor next = tokens.slice(1, 1).to(at::kLong).unsqueeze(2);
+  const at::Tensor next =
+      tokens.slice(1, 1).to(at::kLong).unsqueeze(2).expand({logits.size(0), -1, -1, -1});
   const at::Tensor each =
-      logits.slice(1, 0, -1).log_softmax(2, at::kFloat).gather(2, next).squeeze(2);
-  return each.masked_fill(continuation.slice(1, 1).logical_not(), 0).sum(1);
+      logits.slice(2, 0, -1).log_softmax(3, at::kFloat).gather(3, next).squeeze(3);
+  return each.masked_fill(continuation.slice(1, 1).logical_not(), 0).sum(2);
 }
 
 }  // namespace
@@ -208,9 +214,10 @@ Scoring plan_scoring(const Study& study, const Model& model, const Samples& samp
 
 at::Tensor rows_of(const Scoring& scoring, const at::Tensor& output, const at::Tensor& tokens,
                    const at::Tensor& continuation) {
-  const at::Tensor scores = scoring.task == Task::kMultipleChoice
-                                ? answer_likelihoods(output, tokens, continuation)
-                                : output.movedim(scoring.class_axis, -1);
+  const at::Tensor scores =
+      scoring.task == Task::kMultipleChoice
+          ? answer_likelihoods(output, tokens, continuation)
+          : output.movedim(scoring.class_axis < 0 ? -1 : scoring.class_axis + 1, -1);
   const at::Tensor rows = scores.reshape({-1, scoring.classes}).contiguous();
   return has_storage(rows.scalar_type()) ? rows : rows.to(at::kFloat);
 }

@@ -19,8 +19,8 @@ struct Scoring {
 Scoring plan_scoring(const Study& study, const Model& model, const Samples& samples,
                      const Value& output, int64_t batch);
 
-// The contiguous [rows, classes] that the scoring kernel reads. Multiple choice also needs the
-// batch's tokens and the mask of each answer's tokens.
+// The contiguous [rows, classes] that the scoring kernel reads, from the stacked outputs of one
+// trial or several. Multiple choice also needs the batch's tokens and the mask of each answer's.
 at::Tensor rows_of(const Scoring& scoring, const at::Tensor& output, const at::Tensor& tokens,
                    const at::Tensor& continuation);
 

@@ -44,7 +44,14 @@ class Stream {
 
   // Returns something that does `work` again on the same memory, as cheaply as the device allows.
   // It may run `work` once on the way. Call it, and destroy it, before the stream goes.
-  virtual Recording record(Work work) { return {std::move(work), std::nullopt}; }
+  // `rehearsed` says that it is a part of work that has been captured here, which needs no such
+  // run.
+  virtual Recording record(Work work, bool /*rehearsed*/) {
+    return {std::move(work), std::nullopt};
+  }
+
+  // Operators are called only from work that is given to this or to record().
+  virtual void run(const Work& work) { work(); }
 };
 
 struct StreamOptions {

@@ -3,16 +3,8 @@
 #include <atomic>
 
 #include "kernels/launches.h"
-#include "kernels/perturb_lanes.h"
 #include "kernels/score_rows.h"
-
-// One build serves any x86-64 processor with the widest vectors that it has.
-#if defined(__x86_64__) && !defined(__clang__)
-#define JOSTLE_VECTORISED \
-  [[gnu::flatten, gnu::target_clones("arch=x86-64-v4", "arch=x86-64-v3", "default")]]
-#else
-#define JOSTLE_VECTORISED
-#endif
+#include "kernels/survey_lanes.h"
 
 namespace jostle {
 namespace {
@@ -21,32 +13,54 @@ using Layout = LaneLayout<64, 4>;
 
 uint32_t end_of(const Tile& tile) { return std::min(tile.first + kTileElements, tile.size); }
 
-JOSTLE_VECTORISED uint32_t write_tile(const PerturbContext& context, const Tile& tile) {
+struct Gather {
+  static void raise(uint32_t* peak, uint32_t bits) {
+    const std::atomic_ref shared(*peak);
+    for (uint32_t seen = shared.load(); seen < bits && !shared.compare_exchange_weak(seen, bits);) {
+    }
+  }
+  static void add(unsigned long long* sum, uint64_t term) {
+    if (sum != nullptr && term != 0) std::atomic_ref(*sum) += term;
+  }
+};
+
+JOSTLE_HD_VECTORISED uint32_t write_tile(const Copy& copy, const Tile& tile) {
   uint32_t changed = 0;
   for (uint32_t first = tile.first; first < end_of(tile); first += Layout::kLanes) {
-    changed += write_lanes<AnyKind>(context, tile, Layout{first});
+    changed += write_lanes<AnyKind>(load_tile(copy.source, tile, Layout{first}), copy, tile,
+                                    Layout{first}, [] {});
   }
   return changed;
 }
 
-JOSTLE_VECTORISED void measure_tile(const PerturbContext& context, const Tile& tile,
-                                    uint32_t perturbation) {
-  const auto raise = [](uint32_t* peak, uint32_t bits) {
-    const std::atomic_ref shared(*peak);
-    for (uint32_t seen = shared.load(); seen < bits && !shared.compare_exchange_weak(seen, bits);) {
-    }
-  };
+JOSTLE_HD_VECTORISED void survey_tile(const Copy& copy, const SurveyLaunch& launch,
+                                      const Tile& tile) {
   for (uint32_t first = tile.first; first < end_of(tile); first += Layout::kLanes) {
-    measure_lanes(context, tile, Layout{first}, perturbation, raise);
+    survey_lanes(copy, launch, tile, Layout{first}, Gather{});
   }
 }
 
+void write_folds(const Copy& copy, Items<Fold> folds) {
+  uint32_t changed = 0;
+  for (const Fold& fold : std::span(folds.first, folds.count)) {
+    for (uint32_t first = 0; first < fold.channels; first += 4) {
+      Lanes<Quartet, kFoldInputs> inputs;
+      for (int i = 0; i < kFoldInputs; ++i) inputs[i] = fold_input(copy, fold, i, first, changed);
+      write_fold(copy, fold, inputs, first);
+    }
+  }
+  Gather::add(copy.changes(), changed);
+}
+
 template <class Body>
-void for_each_tile(Items<Tile> tiles, const Body& body) {
+void for_each_tile(const PerturbContext& context, uint32_t tiles, const Body& body) {
   constexpr int64_t kTilesPerTask = 16;
-  at::parallel_for(0, tiles.count, kTilesPerTask, [&](int64_t begin, int64_t end) {
-    for (int64_t i = begin; i < end; ++i) body(tiles.first[i]);
-  });
+  at::parallel_for(
+      0, int64_t{tiles} * context.copies.count, kTilesPerTask, [&](int64_t begin, int64_t end) {
+        for (int64_t i = begin; i < end; ++i) {
+          body(Copy(context, static_cast<uint32_t>(i / tiles)), static_cast<uint32_t>(i % tiles));
+        }
+      });
 }
 
 struct Alone {
@@ -61,31 +75,37 @@ struct Alone {
 
 class CpuLaunches final : public Launches {
  public:
-  void measure(const PerturbContext& context, Items<Tile> tiles,
-               uint32_t perturbation) const override {
-    for_each_tile(tiles, [&](const Tile& tile) { measure_tile(context, tile, perturbation); });
+  void survey(const PerturbContext& context, const SurveyLaunch& launch) const override {
+    for_each_tile(context, launch.tiles.count, [&](const Copy& copy, uint32_t tile) {
+      survey_tile(copy, launch, launch.tiles.first[tile]);
+    });
   }
 
-  void write_weights(const PerturbContext& context, Items<Fold> folds, Items<Tile> tiles,
-                     uint32_t /*kind*/) const override {
-    const std::atomic_ref changed(context.changed[context.cursor->row]);
-    for (const Fold* fold = folds.first; fold != folds.first + folds.count; ++fold) {
-      for (uint32_t first = 0; first < fold->channels; first += 4) {
-        changed += fold_channels<AnyKind>(context, *fold, first);
+  void write(const PerturbContext& context, const WriteLaunch& launch) const override {
+    for (uint32_t copy = 0; copy < context.copies.count; ++copy)
+      write_folds({context, copy}, launch.folds);
+    for_each_tile(context, launch.tiles.count, [&](const Copy& copy, uint32_t tile) {
+      const auto write_it = [&] { return write_tile(copy, launch.tiles.first[tile]); };
+      if (launch.patches) {
+        const Patch patch(copy, launch, tile);
+        Gather::add(copy.changes(), patch.finish(patch.is_needed() ? write_it() : 0));
+      } else {
+        Gather::add(copy.changes(), write_it());
       }
-    }
-    for_each_tile(tiles, [&](const Tile& tile) { changed += write_tile(context, tile); });
+    });
   }
 
   void score(const ScoreLaunch& launch) const override {
-    const int64_t parts = launch.parts();
     const int64_t parts_per_task = 1 + (int64_t{1} << 16) / launch.classes;
-    at::parallel_for(0, parts, parts_per_task, [&](int64_t begin, int64_t end) {
-      for (int64_t part = begin; part < end; ++part) {
-        score_part(launch, static_cast<uint32_t>(part), Alone{});
-      }
-    });
-    finish_batch(launch, Alone{});
+    for (uint32_t copy = 0; copy < launch.copies; ++copy) {
+      at::parallel_for(0, launch.parts(), parts_per_task, [&](int64_t begin, int64_t end) {
+        for (int64_t part = begin; part < end; ++part) {
+          score_part(launch, copy, static_cast<uint32_t>(part), Alone{});
+        }
+      });
+      add_parts(launch, copy, Alone{});
+    }
+    advance_cursor(launch);
   }
 };
 

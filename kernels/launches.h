@@ -1,4 +1,3 @@
-// The project's own kernels, which each back end runs in the order they are given.
 #pragma once
 
 #include "kernels/perturb.h"
@@ -6,16 +5,13 @@
 
 namespace jostle {
 
+// The project's own kernels, which each back end runs in the order they are given.
 class Launches {
  public:
   virtual ~Launches() = default;
 
-  // Raises each peak, which starts at zero, to what `perturbation` receives.
-  virtual void measure(const PerturbContext& context, Items<Tile> tiles,
-                       uint32_t perturbation) const = 0;
-  // `kind` is that of every stage, which selects a leaner kernel, or else kMixedKinds.
-  virtual void write_weights(const PerturbContext& context, Items<Fold> folds, Items<Tile> tiles,
-                             uint32_t kind) const = 0;
+  virtual void survey(const PerturbContext& context, const SurveyLaunch& launch) const = 0;
+  virtual void write(const PerturbContext& context, const WriteLaunch& launch) const = 0;
   virtual void score(const ScoreLaunch& launch) const = 0;
 };
 

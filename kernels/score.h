@@ -25,7 +25,8 @@ inline constexpr uint32_t kMostScoreParts = 1024;
 // Scores one batch and advances the cursor. A row is one sample, or one position in a sample.
 // All pointers are to the device's memory.
 struct ScoreLaunch {
-  const std::byte* outputs;  // [rows_per_batch, classes]
+  const std::byte* outputs;  // [copies, rows_per_batch, classes]
+  uint32_t copies;           // trials in lockstep
   Storage storage;
   uint32_t classes;
   uint32_t rows_per_batch;
@@ -35,14 +36,15 @@ struct ScoreLaunch {
   int64_t ignored_label;  // leaves its row out
   const float* targets;   // [rows_per_batch, classes] in a regression with labels, else null
   int32_t* clean_top1;    // [rows], written by the clean run
-  // Like `outputs`, or null. If `keeps_clean_outputs` it has all rows and the clean run writes it.
+  // Like one copy of `outputs`, or null. If `keeps_clean_outputs` it has all rows and the clean run
+  // writes it.
   std::byte* clean_outputs;
   bool keeps_clean_outputs;
   uint32_t* class_hits;  // [trials in the run, classes], or null
   Cursor* cursor;
   Tally* tallies;        // [trials in the run, batches]
-  Tally* part_tallies;   // [kMostScoreParts]
-  uint32_t* parts_done;  // zero between launches
+  Tally* part_tallies;   // [copies, parts()]
+  uint32_t* parts_done;  // [copies + 1], zero between launches
 
   JOSTLE_HD uint32_t parts() const {
     return rows_per_batch < kMostScoreParts ? rows_per_batch : kMostScoreParts;

@@ -59,20 +59,22 @@ JOSTLE_HD RowScan scan_row(const T* row, uint32_t classes, uint32_t label, const
 }
 
 template <class T, class Team>
-JOSTLE_HD void score_row(const ScoreLaunch& launch, uint32_t row, uint64_t row_in_data,
-                         const Team& team, Tally& tally) {
+JOSTLE_HD void score_row(const ScoreLaunch& launch, uint32_t copy, uint32_t row,
+                         uint64_t row_in_data, const Team& team, Tally& tally) {
   const uint32_t classes = launch.classes;
   const int64_t label = launch.labels != nullptr ? launch.labels[row] : 0;
   if (launch.labels != nullptr && label == launch.ignored_label) return;
   const bool is_clean_run = launch.cursor->point == kCleanPoint;
-  const T* outputs = reinterpret_cast<const T*>(launch.outputs) + uint64_t{row} * classes;
+  const T* outputs = reinterpret_cast<const T*>(launch.outputs) +
+                     (uint64_t{copy} * launch.rows_per_batch + row) * classes;
+  const bool is_reference = is_clean_run && copy == 0;
   const float* targets =
       launch.targets != nullptr ? launch.targets + uint64_t{row} * classes : nullptr;
   const T* clean = nullptr;
   if (launch.clean_outputs != nullptr) {
     T* held = reinterpret_cast<T*>(launch.clean_outputs) +
               (launch.keeps_clean_outputs ? row_in_data : row) * classes;
-    for (uint32_t i = team.rank(); is_clean_run && i < classes; i += team.size()) {
+    for (uint32_t i = team.rank(); is_reference && i < classes; i += team.size()) {
       held[i] = outputs[i];
     }
     clean = is_clean_run ? outputs : held;
@@ -82,7 +84,7 @@ JOSTLE_HD void score_row(const ScoreLaunch& launch, uint32_t row, uint64_t row_i
   const bool finite = scan.nonfinite == 0;
   // A row with NaN or Inf has no top class, so it matches no label and no clean answer.
   const int32_t top = finite ? static_cast<int32_t>(scan.best_class) : -1;
-  if (is_clean_run && team.rank() == 0) launch.clean_top1[row_in_data] = top;
+  if (is_reference && team.rank() == 0) launch.clean_top1[row_in_data] = top;
   const int32_t clean_top = is_clean_run ? top : launch.clean_top1[row_in_data];
   const float clean_best = clean != nullptr && clean_top >= 0 ? clean[clean_top].value() : NAN;
   const float clean_at_top = clean != nullptr && finite ? clean[top].value() : 0;
@@ -124,38 +126,45 @@ JOSTLE_HD void score_row(const ScoreLaunch& launch, uint32_t row, uint64_t row_i
   tally.sums[kLogitError] += sqrt(sums.squared_gap / classes);
   tally.sums[kKl] += divergence < 0 ? 0 : divergence;
   if (right && launch.class_hits != nullptr) {
-    team.increment(launch.class_hits + uint64_t{launch.cursor->row} * classes + label);
+    team.increment(launch.class_hits + uint64_t{launch.cursor->row + copy} * classes + label);
   }
 }
 
 template <class Team>
-JOSTLE_HD void score_part(const ScoreLaunch& launch, uint32_t part, const Team& team) {
+JOSTLE_HD void score_part(const ScoreLaunch& launch, uint32_t copy, uint32_t part,
+                          const Team& team) {
   const uint64_t first = uint64_t{launch.cursor->batch} * launch.rows_per_batch;
   Tally tally{};
   for (uint32_t row = part; row < launch.rows_per_batch && first + row < launch.rows;
        row += launch.parts()) {
-    with_type(launch.storage,
-              [&](auto type) { score_row<decltype(type)>(launch, row, first + row, team, tally); });
+    with_type(launch.storage, [&](auto type) {
+      score_row<decltype(type)>(launch, copy, row, first + row, team, tally);
+    });
   }
-  if (team.rank() == 0) launch.part_tallies[part] = tally;
+  if (team.rank() == 0) launch.part_tallies[copy * launch.parts() + part] = tally;
 }
 
-// Runs once all parts are scored.
+// Runs once all of a copy's parts are scored.
 template <class Team>
-JOSTLE_HD void finish_batch(const ScoreLaunch& launch, const Team& team) {
+JOSTLE_HD void add_parts(const ScoreLaunch& launch, uint32_t copy, const Team& team) {
+  const Tally* parts = launch.part_tallies + size_t{copy} * launch.parts();
   Tally total{};
-  for (uint32_t part = team.rank(); part < launch.parts(); part += team.size()) {
-    total.merge(launch.part_tallies[part]);
-  }
-  total = team.merge_all(total);
-  if (team.rank() != 0) return;
+  for (uint32_t part = team.rank(); part < launch.parts(); part += team.size())
+    total.merge(parts[part]);
+  if (launch.parts() > 1) total = team.merge_all(total);
+  const Cursor& cursor = *launch.cursor;
+  if (team.rank() == 0)
+    launch.tallies[uint64_t{cursor.row + copy} * launch.batches + cursor.batch] = total;
+}
+
+// Runs last, on one thread.
+JOSTLE_HD void advance_cursor(const ScoreLaunch& launch) {
   Cursor& cursor = *launch.cursor;
-  launch.tallies[uint64_t{cursor.row} * launch.batches + cursor.batch] = total;
   cursor.batch = (cursor.batch + 1) % launch.batches;
   if (++cursor.batches_scored == launch.batches) {
     cursor.batches_scored = 0;
-    ++cursor.trial;
-    ++cursor.row;
+    cursor.trial += launch.copies;
+    cursor.row += launch.copies;
   }
 }
 

@@ -8,21 +8,11 @@
 namespace jostle {
 namespace {
 
-std::vector<ValueId> values_where(const Node& node, bool Argument::* flag) {
-  std::vector<ValueId> values;
-  for (const Argument& argument : node.arguments) {
-    for (const Operand& item : argument.items) {
-      if (argument.*flag && item.value != kNoValue) values.push_back(item.value);
-    }
-  }
-  return values;
-}
-
 // The same node without the write, if it would give the same result.
 std::optional<Node> pure_form(const Node& node, const Graph& graph) {
   const ValueId self = node.value("self");
   if (!node.op.ends_with('_') || node.autocast || node.results.size() != 1 || self == kNoValue ||
-      values_where(node, &Argument::written) != std::vector{self}) {
+      node.written() != std::vector{self}) {
     return std::nullopt;
   }
   // An in-place result keeps the dtype of `self`; a pure one may be promoted.
@@ -50,7 +40,7 @@ std::vector<ValueId> alias_roots(const Graph& graph) {
     return value;
   };
   for (const Node& node : graph.nodes) {
-    for (const ValueId input : values_where(node, &Argument::aliased)) {
+    for (const ValueId input : node.values_where(&Argument::aliased)) {
       for (const ValueId result : node.results) roots[root_of(result)] = root_of(input);
     }
   }
@@ -62,7 +52,7 @@ void copy_written_sources(Graph& graph) {
   const auto roots = alias_roots(graph);
   std::set<ValueId> written;
   for (const Node& node : graph.nodes) {
-    for (const ValueId value : values_where(node, &Argument::written)) written.insert(roots[value]);
+    for (const ValueId value : node.written()) written.insert(roots[value]);
   }
   std::vector<ValueId> sources = graph.inputs;
   for (const WeightUse& weight : graph.weights) sources.push_back(weight.value);
@@ -103,7 +93,7 @@ void remove_dead_nodes(Graph& graph) {
     const bool checks_a_size = node->is({"aten::_assert_scalar"});
     if (checks_a_size ||
         std::ranges::any_of(node->results, [&](ValueId result) { return needed[result]; }) ||
-        std::ranges::any_of(values_where(*node, &Argument::written),
+        std::ranges::any_of(node->written(),
                             [&](ValueId value) { return memory_needed[roots[value]]; })) {
       std::ranges::for_each(node->inputs(), need);
       kept.push_back(std::move(*node));

@@ -5,6 +5,7 @@
 #include "models/fold_norms.h"
 #include "models/fuse_images.h"
 #include "models/precision.h"
+#include "models/recalibration.h"
 #include "models/retype.h"
 
 namespace jostle {
@@ -28,12 +29,14 @@ void restore_weight_layouts(Graph& graph, const Model& model) {
 
 Graph compile(const Model& model, const CompileOptions& options) {
   Graph graph = model.graph;
+  insert_taps(graph, options.taps);
   graph.outputs = {graph.outputs[options.output]};
   resolve_sizes(graph, options.symbols);
   remove_dead_nodes(graph);
   const at::ScalarType dtype = dtype_of(options.plan.precision);
   if (dtype != model.native_dtype()) retype(graph, dtype);
   copy_written_sources(graph);
+  if (options.recalibrates) make_norms_recalibrate(graph);
   if (options.plan.rewrites) remove_private_writes(graph);
   if (options.plan.rewrites && tolerates_channels_last(graph)) {
     if (options.plan.folding) fold_batch_norms(graph, model, options.gain);

@@ -2,6 +2,7 @@
 
 #include "models/model.h"
 #include "models/size_arithmetic.h"
+#include "models/taps.h"
 
 namespace jostle {
 
@@ -10,6 +11,8 @@ struct CompileOptions {
   size_t output;
   Symbols symbols;  // the dynamic sizes of one batch
   double gain;      // see Impact
+  std::vector<Tap> taps;
+  bool recalibrates = false;  // see make_norms_recalibrate()
 };
 
 // The model's graph for one output, batch size and precision, with the plan's rewrites made.

@@ -41,13 +41,6 @@ bool stays_finite(const FoldedNorm& fold, int32_t weight, const Model& model, do
   return largest + reach(fold.shift, 0) < largest_finite(dtype);
 }
 
-bool is_inference_norm(const Node& node) {
-  const c10::IValue training = node.constant("training");
-  return !node.autocast &&
-         (node.is({"aten::_native_batch_norm_legit_no_training"}) ||
-          (node.is({"aten::batch_norm"}) && training.isBool() && !training.toBool()));
-}
-
 void try_fold(Node& conv, Node& norm, Graph& graph, const Model& model, double gain) {
   const auto behind = [&](const Node& node, std::string_view argument) {
     return tensor_behind(node, argument, graph, model);
@@ -80,6 +73,13 @@ void try_fold(Node& conv, Node& norm, Graph& graph, const Model& model, double g
 }
 
 }  // namespace
+
+bool is_inference_norm(const Node& node) {
+  const c10::IValue training = node.constant("training");
+  return !node.autocast &&
+         (node.is({"aten::_native_batch_norm_legit_no_training"}) ||
+          (node.is({"aten::batch_norm"}) && training.isBool() && !training.toBool()));
+}
 
 void fold_batch_norms(Graph& graph, const Model& model, double gain) {
   const auto users = graph.users();

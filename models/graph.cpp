@@ -57,6 +57,18 @@ std::vector<ValueId> Node::inputs() const {
   return values;
 }
 
+std::vector<ValueId> Node::written() const { return values_where(&Argument::written); }
+
+std::vector<ValueId> Node::values_where(bool Argument::* flag) const {
+  std::vector<ValueId> values;
+  for (const Argument& argument : arguments) {
+    for (const Operand& item : argument.items) {
+      if (argument.*flag && item.value != kNoValue) values.push_back(item.value);
+    }
+  }
+  return values;
+}
+
 bool Node::writes() const { return std::ranges::any_of(arguments, &Argument::written); }
 
 std::string Node::location() const {

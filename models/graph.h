@@ -53,7 +53,8 @@ struct Node {
   std::vector<ValueId> results;      // lists are flattened
   std::vector<std::string> modules;  // that were running, outermost first
   Function run;
-  bool autocast = false;  // in a torch.autocast region, which rewrites leave alone
+  bool takes_stacks = false;  // `run` works on the stacked values of trials in lockstep
+  bool autocast = false;      // in a torch.autocast region, which rewrites leave alone
 
   bool is(std::initializer_list<std::string_view> ops) const;
   const Argument* find(std::string_view name) const;
@@ -61,6 +62,8 @@ struct Node {
   c10::IValue constant(std::string_view name) const;  // None unless it is a single constant
   std::optional<std::vector<int64_t>> integers(std::string_view name) const;  // if all constant
   std::vector<ValueId> inputs() const;
+  std::vector<ValueId> values_where(bool Argument::* flag) const;
+  std::vector<ValueId> written() const;
   bool writes() const;
   std::string location() const;  // for messages
 };

@@ -22,21 +22,28 @@ bool is_safe(const Impact& impact, int significant_bits, double most_gain) {
 }  // namespace
 
 Impact assess_impact(const Study& study, const Model& model, const Selection& selection) {
-  Impact impact{.random = std::vector<bool>(study.points())};
-  for (size_t tensor = 0; tensor < model.tensors.size(); ++tensor) {
-    if (selection.chains[tensor].empty()) continue;
-    const double peak = peak_of(model.pristine_tensor(tensor));
-    for (uint32_t point = 0; point < study.points(); ++point) {
+  Impact impact;
+  const auto assess = [&](const std::vector<Link>& chain, double peak) {
+    for (uint32_t point = 0; point < study.points.size(); ++point) {
       double reach = peak;
-      for (const uint32_t position : selection.chains[tensor]) {
+      for (const auto& [position, target] : chain) {
         const Effect effect =
-            study.stage(point, position).effect({reach, study.arena.bytes().data()});
+            study.stage(point, position)
+                .effect({reach, study.perturbations[position].targets[target].native,
+                         study.arena.bytes().data()});
         reach = std::isnan(effect.reach) ? kInfinity : effect.reach;
         impact.finest = std::min(impact.finest, effect.finest);
-        if (effect.random) impact.random[point] = true;
       }
       impact.gain = std::max(impact.gain, peak > 0 ? reach / peak : reach);
     }
+  };
+  for (int32_t tensor = 0; tensor < std::ssize(model.tensors); ++tensor) {
+    if (selection.targets(tensor))
+      assess(selection.tensors[tensor].chain, peak_of(model.pristine_tensor(tensor)));
+  }
+  // The size of activations is not known yet, so both ends of what is usual must be safe.
+  for (const Treatment& tap : selection.tap_treatments) {
+    for (const double peak : {1e-2, 1e3}) assess(tap.chain, peak);
   }
   return impact;
 }

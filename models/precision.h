@@ -9,7 +9,6 @@ namespace jostle {
 struct Impact {
   double finest = kInfinity;  // the smallest relative change made on purpose
   double gain = 1;            // the most that any tensor's largest magnitude can grow by
-  std::vector<bool> random;   // by point: whether its trials differ from each other
 };
 
 Impact assess_impact(const Study& study, const Model& model, const Selection& selection);

@@ -1,6 +1,7 @@
 #include "models/selection.h"
 
 #include "kernels/backend.h"
+#include "models/recalibration.h"
 #include "support/errors.h"
 
 namespace jostle {
@@ -8,10 +9,6 @@ namespace {
 
 bool is_parameter(const ModelTensor& tensor) {
   return tensor.kind == ModelTensor::Kind::kParameter && tensor.size() > 0;
-}
-
-bool any_matches(const std::vector<std::string>& globs, const std::string& name) {
-  return std::ranges::any_of(globs, [&](const auto& glob) { return glob_matches(glob, name); });
 }
 
 bool has_role(const ModelTensor& tensor, const Selector& selector) {
@@ -49,9 +46,9 @@ bool is_selected(const ModelTensor& tensor, const Selector& selector, const std:
   std::optional<std::string> wanted;
   std::optional<std::string> excluded;
   for (const auto& name : tensor.names) {
-    if (any_matches(selector.exclude, name)) {
+    if (any_glob_matches(selector.exclude, name)) {
       excluded = name;
-    } else if (selector.targets.empty() || any_matches(selector.targets, name)) {
+    } else if (selector.targets.empty() || any_glob_matches(selector.targets, name)) {
       wanted = name;
     }
   }
@@ -72,38 +69,94 @@ bool is_selected(const ModelTensor& tensor, const Selector& selector, const std:
   return true;
 }
 
+// A limit comes after any fault on the same output, and before any on the next input.
+void add_limits(Selection& selection, const Protection& protection, uint32_t bit,
+                const Model& model, const std::string& where) {
+  auto limits = protection.modules.empty()
+                    ? activation_function_taps(model)
+                    : module_taps(model, Subject::kOutput, {{}, protection.modules, {}}, where);
+  if (limits.empty())
+    refuse(where, " finds no activation function to limit. Name modules instead.");
+  for (Tap& limit : limits) {
+    limit.name += " (limit)";
+    limit.order = 0;
+    const size_t position =
+        std::ranges::find(selection.taps, limit.name, &Tap::name) - selection.taps.begin();
+    if (position == selection.taps.size()) {
+      selection.taps.push_back(limit);
+      selection.tap_treatments.emplace_back();
+    }
+    selection.tap_treatments[position].guarded_by |= bit;
+  }
+}
+
 }  // namespace
 
 uint64_t Selection::tensor_count() const {
-  return std::ranges::count_if(chains, [](const auto& chain) { return !chain.empty(); });
+  return std::ranges::count_if(tensors,
+                               [](const Treatment& tensor) { return !tensor.chain.empty(); });
 }
 
 uint64_t Selection::weight_count(const Model& model) const {
   uint64_t weights = 0;
-  for (size_t i = 0; i < chains.size(); ++i) {
-    if (!chains[i].empty()) weights += model.tensors[i].size();
-  }
+  for (int32_t i = 0; i < std::ssize(tensors); ++i)
+    weights += targets(i) ? model.tensors[i].size() : 0;
   return weights;
 }
 
-Selection select_tensors(const Study& study, const Model& model) {
-  Selection selection{std::vector<std::vector<uint32_t>>(model.tensors.size())};
+std::vector<Target> select_parameters(const Perturbation& perturbation, const Model& model,
+                                      const std::string& where) {
+  const Selector& selector = perturbation.selector;
+  for (const auto& glob : selector.targets)
+    require_match(glob, where + ".targets", model, selector);
+  for (const auto& glob : selector.exclude) require_match(glob, where + ".exclude", model, {});
+  std::vector<Target> targets;
+  for (int32_t i = 0; i < std::ssize(model.tensors); ++i) {
+    const ModelTensor& tensor = model.tensors[i];
+    if (perturbation.named_by_file && (!has_storage(tensor.dtype) || tensor.overlaps)) continue;
+    if (!is_selected(tensor, selector, where)) continue;
+    targets.push_back({tensor.names, i, storage_of(tensor.dtype), tensor.sizes, tensor.strides,
+                       static_cast<uint32_t>(tensor.size()), [clean = model.pristine_tensor(i)] {
+                         const at::Tensor flat =
+                             clean.as_strided({clean.numel()}, {1}).to(at::kFloat);
+                         return std::vector(flat.const_data_ptr<float>(),
+                                            flat.const_data_ptr<float>() + flat.numel());
+                       }});
+  }
+  if (targets.empty()) {
+    refuse(where, " selects no tensor. Change its roles, targets or exclude; 'jostle inspect ",
+           model.path.string(), "' lists each parameter and its role.");
+  }
+  return targets;
+}
+
+Selection gather_selection(const Study& study, const Model& model, std::vector<Tap> taps) {
+  Selection selection{std::vector<Treatment>(model.tensors.size()),
+                      std::move(taps),
+                      {},
+                      std::vector<bool>(model.tensors.size())};
+  selection.tap_treatments.resize(selection.taps.size());
   for (uint32_t position = 0; position < study.perturbations.size(); ++position) {
-    const Selector& selector = study.perturbations[position].selector;
-    const std::string where = concat(study.source, ": ", study.perturbations[position].name);
-    for (const auto& glob : selector.targets) {
-      require_match(glob, where + ".targets", model, selector);
+    const Perturbation& perturbation = study.perturbations[position];
+    auto& treatments =
+        perturbation.subject == Subject::kWeights ? selection.tensors : selection.tap_treatments;
+    for (uint32_t target = 0; target < perturbation.targets.size(); ++target) {
+      if (perturbation.used[target])
+        treatments[perturbation.targets[target].index].chain.push_back({position, target});
     }
-    for (const auto& glob : selector.exclude) require_match(glob, where + ".exclude", model, {});
-    bool any = false;
-    for (size_t i = 0; i < model.tensors.size(); ++i) {
-      if (!is_selected(model.tensors[i], selector, where)) continue;
-      selection.chains[i].push_back(position);
-      any = true;
+  }
+  for (uint32_t position = 0; position < study.protections.size(); ++position) {
+    const Protection& protection = study.protections[position];
+    const std::string where = concat(study.source, ": ", protection.table);
+    for (Treatment& tensor : selection.tensors) {
+      if (protection.clips_weights && !tensor.chain.empty()) tensor.guarded_by |= 1U << position;
     }
-    if (!any) {
-      refuse(where, " selects no tensor. Change its roles, targets or exclude; 'jostle inspect ",
-             model.path.string(), "' lists each parameter and its role.");
+    if (protection.limits_activations)
+      add_limits(selection, protection, 1U << position, model, where);
+    if (!protection.calibration) continue;
+    selection.recalibrated = norm_statistics(model);
+    if (std::ranges::count(selection.recalibrated, true) == 0) {
+      refuse(where, " recalibrates batch norms, but the model has none. Remove it.");
     }
   }
   return selection;

@@ -22,6 +22,22 @@ JOSTLE_HD float portable_log(float x) {
   return fmaf(static_cast<float>(exponent), 0.6931472F, fmaf(fit * f, f, f));
 }
 
+// Relative error below 2e-7. Arguments beyond ±87 count as ±87.
+JOSTLE_HD float portable_exp(float x) {
+  constexpr float kRounder = 0x1.8p23F;
+  x = clamped(x, -87, 87);
+  const float shifted = fmaf(x, 1.442695F, kRounder);
+  const float whole = shifted - kRounder;
+  const float rest = fmaf(whole, -1.4286068e-6F, fmaf(whole, -0.69314575F, x));
+  float series = fmaf(rest, 1.0F / 5040, 1.0F / 720);
+  series = fmaf(series, rest, 1.0F / 120);
+  series = fmaf(series, rest, 1.0F / 24);
+  series = fmaf(series, rest, 1.0F / 6);
+  series = fmaf(series, rest, 0.5F);
+  series = fmaf(series, rest, 1.0F);
+  return fmaf(series, rest, 1.0F) * bits_as<float>((bits_as<uint32_t>(shifted) + 127) << 23);
+}
+
 struct Direction {
   float x;
   float y;
@@ -85,6 +101,46 @@ JOSTLE_HD typename Site::Values standard_normals(const Site& site, uint32_t use)
     normals[2 * pair + 1] = radius * direction.y;
   }
   return normals;
+}
+
+// Uniform between 0 and 1, and fine enough near 0 for a test such as u < 1e-12.
+template <class Site>
+JOSTLE_HD typename Site::Values unit_uniforms(const Site& site, uint32_t use) {
+  constexpr uint32_t kCoarseBelow = 1U << 16;
+  const auto words = site.words(use);
+  typename Site::Values uniforms;
+  JOSTLE_UNROLL
+  for (int i = 0; i < Site::kLanes; ++i) {
+    uniforms[i] = words[i] < kCoarseBelow
+                      ? refined_small_uniform(site.draws, site.element(i), use, words[i])
+                      : clamped(static_cast<float>(words[i]) * 0x1p-32F, 0, 0x1.fffffep-1F);
+  }
+  return uniforms;
+}
+
+// 1 in each lane with this probability. Lanes that have it at one probability do at any higher.
+template <class Site>
+JOSTLE_HD Lanes<uint32_t, Site::kLanes> happens(double probability, const Site& site,
+                                                uint32_t use) {
+  const uint32_t bound = probability < 1 ? static_cast<uint32_t>(probability * 0x1p32) : UINT32_MAX;
+  const auto words = site.words(use);
+  Lanes<uint32_t, Site::kLanes> chosen;
+  uint32_t tied = 0;
+  JOSTLE_UNROLL
+  for (int i = 0; i < Site::kLanes; ++i) {
+    chosen[i] = words[i] < bound ? 1 : 0;
+    tied |= words[i] == bound ? 1 : 0;
+  }
+  if (tied == 0) return chosen;
+  JOSTLE_UNROLL
+  for (int i = 0; i < Site::kLanes; ++i) {
+    if (words[i] != bound) continue;
+    chosen[i] = refined_small_uniform(site.draws, site.element(i), use, 0) * 0x1p32 <=
+                        probability * 0x1p32 - bound
+                    ? 1
+                    : 0;
+  }
+  return chosen;
 }
 
 // Uniform from -1 to 1, symmetric about 0.

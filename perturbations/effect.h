@@ -1,9 +1,10 @@
 #pragma once
 
 #include <algorithm>
+#include <cmath>
 
 #include "perturbations/fields.h"
-#include "perturbations/geometry.h"
+#include "perturbations/site.h"
 
 namespace jostle {
 
@@ -22,21 +23,16 @@ struct Effect {
     reach = std::isfinite(factor) ? std::max(reach, std::abs(factor) * peak) : kInfinity;
     if (std::isfinite(factor)) add_change(factor - 1);
   }
+
+  // For a kind that cannot bound what it does.
+  static Effect unknown() { return {kInfinity, std::numeric_limits<double>::min(), true}; }
 };
 
 // What a kind's effect() is told.
 struct Exposure {
   double peak;  // no value that the stage receives is larger in magnitude
+  Storage native;
   const std::byte* arena;
-};
-
-// A kind derives from this and hides what it needs to. It also has:
-//   static constexpr const char* kName;
-//   static Kind parse(Fields&);
-//   Effect effect(const Exposure&) const;
-//   template <class Site> JOSTLE_HD void apply(typename Site::Values&, const Site&) const;
-struct KindDefaults {
-  JOSTLE_HD static PeakGroups peak_groups() { return {}; }
 };
 
 }  // namespace jostle

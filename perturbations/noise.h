@@ -1,7 +1,7 @@
 // What the noise kinds share: how a unit variate ξ is scaled and added to a weight w.
 #pragma once
 
-#include "perturbations/effect.h"
+#include "perturbations/kind.h"
 
 namespace jostle {
 
@@ -25,7 +25,7 @@ struct Noise : KindDefaults {
                 fields.choice("mode", {"relative", "absolute", "tensor_max", "channel_max"}))};
   }
 
-  JOSTLE_HD PeakGroups peak_groups() const {
+  PeakGroups peak_groups() const {
     if (mode == Mode::kTensorMax) return {PeakScope::kTensor};
     return {mode == Mode::kChannelMax ? PeakScope::kChannel : PeakScope::kNone};
   }
@@ -49,7 +49,7 @@ struct Noise : KindDefaults {
       JOSTLE_UNROLL
       for (int i = 0; i < Site::kLanes; ++i) values[i] = fmaf(size, variates[i], values[i] * mean);
     } else {
-      const auto peaks = site.peaks(peak_groups());
+      const auto peaks = site.peaks();
       JOSTLE_UNROLL
       for (int i = 0; i < Site::kLanes; ++i) {
         values[i] = fmaf(size * peaks[i], variates[i], values[i] * mean);

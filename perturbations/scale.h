@@ -1,8 +1,8 @@
 // Each weight times one factor.
 #pragma once
 
-#include "perturbations/effect.h"
 #include "perturbations/factor.h"
+#include "perturbations/kind.h"
 
 namespace jostle {
 

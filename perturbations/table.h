@@ -1,62 +1,73 @@
-// Each weight times a factor drawn from a table.
 #pragma once
 
 #include "perturbations/categorical.h"
-#include "perturbations/effect.h"
 #include "perturbations/factor.h"
+#include "perturbations/kind.h"
+#include "perturbations/onsets.h"
 
 namespace jostle {
 
+// Each weight times a factor drawn from a table.
 struct Table : KindDefaults {
   static constexpr const char* kName = "table";
 
-  Slice<Boundary> boundaries;
-  Slice<double> factors;       // in the order of the boundaries
+  Categorical choice;
+  Slice<double> factors;
   Slice<float> plain_factors;  // the same, or empty if one lies outside fp32's range
 
-  static Table parse(Fields& fields) {
-    const auto values = fields.numbers("values", kAnyNumber);
-    const auto probabilities = fields.numbers("probabilities", kProbability);
-    if (values.size() != probabilities.size()) {
-      fields.reject("probabilities", "has " + std::to_string(probabilities.size()) +
-                                         " entries but values has " +
-                                         std::to_string(values.size()) + ". Give one for each.");
-    }
-    const auto boundaries = boundaries_of(probabilities, fields, "probabilities");
-    std::vector<double> factors;
-    factors.reserve(boundaries.size());
-    for (const Boundary& boundary : boundaries) {
-      factors.push_back(round_to_factor(values[boundary.outcome]));
-    }
-    Table table;
-    table.boundaries = fields.arena().keep(boundaries);
-    table.factors = fields.arena().keep(factors);
-    if (std::all_of(factors.begin(), factors.end(), fits_float)) {
-      table.plain_factors = fields.arena().keep(std::vector<float>(factors.begin(), factors.end()));
-    }
-    return table;
-  }
+  static Table parse(Fields& fields);
+  Effect effect(const Exposure& exposure) const;
 
-  Effect effect(const Exposure& exposure) const {
-    Effect effect{.reach = 0, .random = factors.size > 1};
-    for (uint32_t i = 0; i < factors.size; ++i) {
-      effect.add_factor(factors.in(exposure.arena)[i], exposure.peak);
+  template <class Site>
+  JOSTLE_HD void apply(typename Site::Values& values, const Site& site) const {
+    if (plain_factors.size != 0) {
+      const auto drawn = choice.pick(plain_factors.in(site.arena), site, 0);
+      JOSTLE_UNROLL
+      for (int i = 0; i < Site::kLanes; ++i) values[i] *= drawn[i];
+    } else {
+      const auto drawn = choice.pick(factors.in(site.arena), site, 0);
+      JOSTLE_UNROLL
+      for (int i = 0; i < Site::kLanes; ++i) values[i] = times_factor(values[i], drawn[i]);
     }
-    return effect;
+  }
+};
+
+// A table that is nearly all 1 draws where its other factors fall, and then which.
+struct RareTable : KindDefaults {
+  static constexpr const char* kName = "table";
+  static constexpr bool kSparse = true;
+
+  double hazard;
+  Table others;
+
+  static bool suits(Fields& fields);
+  static RareTable parse(Fields& fields);
+  Effect effect(const Exposure& exposure) const;
+
+  JOSTLE_HD bool touches(const Scene& scene, uint32_t tile) const {
+    return Onsets(hazard, 1, scene.draws, tile, 0).any();
   }
 
   template <class Site>
   JOSTLE_HD void apply(typename Site::Values& values, const Site& site) const {
-    const auto picks = pick(boundaries.in(site.arena), boundaries.size, site, 0);
-    if (plain_factors.size != 0) {
-      const float* table = plain_factors.in(site.arena);
-      JOSTLE_UNROLL
-      for (int i = 0; i < Site::kLanes; ++i) values[i] *= table[picks[i]];
-    } else {
-      const double* table = factors.in(site.arena);
-      JOSTLE_UNROLL
-      for (int i = 0; i < Site::kLanes; ++i) values[i] = times_factor(values[i], table[picks[i]]);
+    const Onsets onsets(hazard, 1, site.draws, site.first, 0);
+    strike_quads(values, onsets.suspect_quads(site), [&](int quad) {
+      return strike(quartet_of(values, quad), onsets, site.draws, site.element(4 * quad),
+                    site.arena);
+    });
+  }
+
+ private:
+  JOSTLE_HD_COLD Quartet strike(Quartet values, Onsets onsets, Draws draws, uint32_t first,
+                                const std::byte* arena) const {
+    const Words words = draws.of_quad(first / 4, 0);
+    const Words picks = draws.of_quad(first / 4, 1);
+    for (int i = 0; i < 4; ++i) {
+      if (onsets.faults(draws, first + i, words[i], 1) == 0) continue;
+      const uint32_t outcome = others.choice.pick_exactly(arena, draws, first + i, 1, picks[i]);
+      values[i] = times_factor(values[i], others.factors.in(arena)[outcome]);
     }
+    return values;
   }
 };
 

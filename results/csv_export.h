@@ -8,6 +8,9 @@ namespace jostle {
 
 void export_trials(const StoreReader& store, std::ostream& out);
 
+// A row for each combination of the named columns, with the mean of each metric, worst first.
+void export_groups(const StoreReader& store, const std::vector<std::string>& by, std::ostream& out);
+
 // A row for each trial and each class that the data has.
 void export_classes(const StoreReader& store, std::ostream& out);
 

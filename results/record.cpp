@@ -20,6 +20,18 @@ Json to_json(const RunRecord::Source& source) {
 
 bool RunRecord::has(Metric metric) const { return std::ranges::count(metrics, metric) != 0; }
 
+size_t RunRecord::column_of(const std::string& name) const {
+  return std::ranges::find(columns, name) - columns.begin();
+}
+
+Json RunRecord::values_at(uint32_t point, size_t left_out) const {
+  Json values = Json::object();
+  for (size_t column = 0; column < columns.size(); ++column) {
+    if (column != left_out) values[columns[column]] = points[point].values[column];
+  }
+  return values;
+}
+
 Metric RunRecord::headline() const {
   for (const Metric metric : {kPerplexity, kTop1, kLoss, kMismatch, kLogitError}) {
     if (has(metric)) return metric;
@@ -32,13 +44,17 @@ Json to_json(const RunRecord& record) {
   for (const Metric metric : record.metrics) metrics.push_back(kMetrics[metric].name);
   Json points = Json::array();
   for (const auto& point : record.points) {
-    points.push_back({{"values", point.values}, {"random", point.random}});
+    points.push_back({{"values", point.values},
+                      {"trials", point.trials},
+                      {"baseline", point.baseline},
+                      {"random", point.random},
+                      {"complete", point.complete}});
   }
   const Plan& plan = record.plan;
   return {{"study", record.study},
           {"folder", record.folder},
           {"identity", record.identity},
-          {"trials", record.trials},
+
           {"model", to_json(record.model)},
           {"data", to_json(record.data)},
           {"output", record.output},
@@ -47,14 +63,18 @@ Json to_json(const RunRecord& record) {
             {"rewrites", plan.rewrites},
             {"folding", plan.folding},
             {"batch", plan.batch},
-            {"threads", plan.threads}}},
+            {"threads", plan.threads},
+            {"lockstep", plan.lockstep}}},
           {"versions", record.versions},
           {"samples", record.samples},
           {"targets", {{"tensors", record.target_tensors}, {"weights", record.target_weights}}},
           {"metrics", metrics},
           {"class_sizes", record.class_sizes},
           {"columns", record.columns},
-          {"points", points}};
+          {"scanned", record.scanned},
+          {"points", points},
+          {"baselines", record.baselines},
+          {"fault_tensors", record.fault_tensors}};
 }
 
 RunRecord record_from(const Json& json) {
@@ -62,14 +82,18 @@ RunRecord record_from(const Json& json) {
   record.study = json.at("study");
   record.folder = json.at("folder");
   record.identity = json.at("identity");
-  record.trials = json.at("trials");
+
   record.model = {json.at("model").at("path"), json.at("model").at("hash")};
   record.data = {json.at("data").at("path"), json.at("data").at("hash")};
   record.output = json.at("output");
   const Json& plan = json.at("plan");
   record.plan = {
       static_cast<Precision>(position_of(plan.at("precision"), precision_names(), std::identity{})),
-      plan.at("rewrites"), plan.at("folding"), plan.at("batch"), plan.at("threads")};
+      plan.at("rewrites"),
+      plan.at("folding"),
+      plan.at("batch"),
+      plan.at("threads"),
+      plan.at("lockstep")};
   record.versions = json.at("versions");
   record.samples = json.at("samples");
   record.target_tensors = json.at("targets").at("tensors");
@@ -79,8 +103,12 @@ RunRecord record_from(const Json& json) {
   }
   json.at("class_sizes").get_to(record.class_sizes);
   json.at("columns").get_to(record.columns);
+  json.at("scanned").get_to(record.scanned);
+  json.at("baselines").get_to(record.baselines);
+  json.at("fault_tensors").get_to(record.fault_tensors);
   for (const Json& point : json.at("points")) {
-    record.points.push_back({point.at("values"), point.at("random")});
+    record.points.push_back({point.at("values"), point.at("trials"), point.at("baseline"),
+                             point.at("random"), point.at("complete")});
   }
   return record;
 }

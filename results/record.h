@@ -16,13 +16,15 @@ struct RunRecord {
   };
   struct Point {
     Json values = Json::array();  // follow `columns`
-    bool random = true;           // whether its trials can differ
+    uint32_t trials = 0;          // at most
+    uint32_t baseline = 0;
+    bool random = true;     // its trials can differ
+    bool complete = false;  // its trials are all that can happen
   };
 
   Json study;          // as the user wrote it
   std::string folder;  // where the study's relative paths start
   Json identity;       // see Study::identity
-  uint32_t trials = 0;
   Source model;
   Source data;
   std::string output;
@@ -34,7 +36,17 @@ struct RunRecord {
   std::vector<Metric> metrics;        // those that this study has
   std::vector<uint64_t> class_sizes;  // if the rows are counted per class
   std::vector<std::string> columns;   // the swept keys
+  std::vector<std::string> scanned;   // those that take each tensor or each bit in turn
   std::vector<Point> points;
+  std::vector<std::string> baselines;  // the formats of each fault-free run; the clean one has none
+  std::vector<std::string>
+      fault_tensors;  // if each row records one fault: those that it can lie in
+
+  // Its position, or the number of columns.
+  size_t column_of(const std::string& name) const;
+
+  // The point's swept values by name, but for one column.
+  Json values_at(uint32_t point, size_t left_out = SIZE_MAX) const;
 
   bool has(Metric metric) const;
   // The metric that tables and figures show first.

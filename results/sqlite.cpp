@@ -58,6 +58,7 @@ bool Statement::step() {
   const int status = sqlite3_step(statement_.get());
   if (status == SQLITE_ROW) return true;
   sqlite3_reset(statement_.get());
+  sqlite3_clear_bindings(statement_.get());
   filled_ = 0;
   check(status, database_);
   return false;

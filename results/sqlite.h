@@ -16,7 +16,7 @@ class Statement {
  public:
   Statement(sqlite3* database, const std::string& sql);
 
-  // These fill the parameters in order. SQLite keeps NaN as NULL.
+  // These fill the parameters in order. Those left out are NULL, as is NaN.
   Statement& with(int64_t value);
   Statement& with(double value);
   Statement& with(const std::string& text);

@@ -15,7 +15,7 @@ constexpr int64_t kApplicationId = 0x6a6f7374;  // "jost"
 
 fs::path database_in(const fs::path& folder) { return folder / "results.sqlite"; }
 
-// The columns that a row of trials and a row of devices both end with.
+// The columns that a row of trials and a row of baselines both have.
 std::string score_columns(const RunRecord& record, const char* real = "", const char* blob = "") {
   std::string columns;
   for (const Metric metric : record.metrics) columns += concat(kMetrics[metric].name, real, ", ");
@@ -26,20 +26,26 @@ std::string score_parameters(const RunRecord& record) {
   return join(std::vector<char>(record.metrics.size() + 1, '?'));
 }
 
-void write_scores(Statement& insert, const RunRecord& record, const Scores& scores,
-                  const std::vector<uint32_t>& class_hits) {
-  for (const Metric metric : record.metrics) insert.with(scores[metric]);
-  insert.with(std::as_bytes(std::span(class_hits))).step();
+std::string fault_columns(const RunRecord& record, bool typed = false) {
+  if (record.fault_tensors.empty()) return "";
+  return typed ? R"(, tensor TEXT, "index" INTEGER, bit INTEGER, old REAL, new REAL)"
+               : R"(, tensor, "index", bit, old, new)";
 }
 
-void read_scores(const Statement& query, int column, const RunRecord& record, Scores& scores,
-                 std::vector<uint32_t>& class_hits) {
-  scores.fill(NAN);
-  for (const Metric metric : record.metrics) scores[metric] = query.real(column++);
+Statement& with_scores(Statement& insert, const RunRecord& record, const TrialRow& row) {
+  for (const Metric metric : record.metrics) insert.with(row.scores[metric]);
+  return insert.with(std::as_bytes(std::span(row.class_hits)));
+}
+
+// Returns the column after them.
+int read_scores(const Statement& query, int column, const RunRecord& record, TrialRow& row) {
+  row.scores.fill(NAN);
+  for (const Metric metric : record.metrics) row.scores[metric] = query.real(column++);
   const Bytes hits = query.blob(column);
-  class_hits.assign(record.class_sizes.size(), 0);
-  std::ranges::copy(hits.first(std::min(hits.size(), class_hits.size() * sizeof(uint32_t))),
-                    reinterpret_cast<std::byte*>(class_hits.data()));
+  row.class_hits.assign(record.class_sizes.size(), 0);
+  std::ranges::copy(hits.first(std::min(hits.size(), row.class_hits.size() * sizeof(uint32_t))),
+                    reinterpret_cast<std::byte*>(row.class_hits.data()));
+  return column + 1;
 }
 
 Database open_existing(const fs::path& folder, bool writable) {
@@ -74,9 +80,12 @@ Database create(const fs::path& folder, const RunRecord& record) {
     database.execute(concat(
         "PRAGMA journal_mode = MEMORY; BEGIN; PRAGMA application_id = ", kApplicationId,
         "; PRAGMA user_version = ", kFormatVersion, "; CREATE TABLE run (record TEXT NOT NULL);",
-        "CREATE TABLE devices (device INTEGER PRIMARY KEY, name TEXT NOT NULL UNIQUE, ", scores,
-        ");", "CREATE TABLE trials (point INTEGER NOT NULL, trial INTEGER NOT NULL, ",
-        "device INTEGER NOT NULL, ", scores, ", PRIMARY KEY (point, trial)) WITHOUT ROWID;"));
+        "CREATE TABLE devices (device INTEGER PRIMARY KEY, name TEXT NOT NULL UNIQUE);",
+        "CREATE TABLE baselines (device INTEGER NOT NULL, baseline INTEGER NOT NULL, ", scores,
+        ", PRIMARY KEY (device, baseline));",
+        "CREATE TABLE trials (point INTEGER NOT NULL, trial INTEGER NOT NULL, ",
+        "device INTEGER NOT NULL, ", scores, fault_columns(record, true),
+        ", PRIMARY KEY (point, trial)) WITHOUT ROWID;"));
     database.prepare("INSERT INTO run VALUES (?)").with(json_text(to_json(record))).step();
     database.execute("COMMIT");
   }
@@ -115,10 +124,11 @@ void StoreReader::read_record(const fs::path& folder) {
 std::vector<DeviceRecord> StoreReader::devices() const {
   std::vector<DeviceRecord> devices;
   Statement query = database_.prepare(
-      concat("SELECT name, ", score_columns(record_), " FROM devices ORDER BY device"));
+      concat("SELECT name, baseline, ", score_columns(record_),
+             " FROM devices JOIN baselines USING (device) ORDER BY device, baseline"));
   while (query.step()) {
-    DeviceRecord& device = devices.emplace_back(query.text(0));
-    read_scores(query, 1, record_, device.clean, device.clean_class_hits);
+    if (query.integer(1) == 0 || devices.empty()) devices.emplace_back(query.text(0));
+    read_scores(query, 2, record_, devices.back().baselines.emplace_back());
   }
   return devices;
 }
@@ -128,13 +138,23 @@ uint64_t StoreReader::row_count() const { return database_.integer("SELECT count
 void StoreReader::for_each_row(const RowVisitor& visit) const {
   Statement query =
       database_.prepare(concat("SELECT point, trial, device, ", score_columns(record_),
-                               " FROM trials ORDER BY point, trial"));
+                               fault_columns(record_), " FROM trials ORDER BY point, trial"));
+  std::map<std::string, uint32_t> targets;
+  for (const auto& name : record_.fault_tensors) targets.emplace(name, targets.size());
   TrialRow row{};
   while (query.step()) {
     row.point = static_cast<uint32_t>(query.integer(0));
     row.trial = static_cast<uint32_t>(query.integer(1));
     if (row.point >= record_.points.size()) fail("the store has a row of an unknown point");
-    read_scores(query, 3, record_, row.scores, row.class_hits);
+    const int next = read_scores(query, 3, record_, row);
+    row.fault.reset();
+    if (const auto target = targets.empty() ? targets.end() : targets.find(query.text(next));
+        target != targets.end()) {
+      row.fault =
+          Fault{target->second, static_cast<uint32_t>(query.integer(next + 1)),
+                static_cast<uint32_t>(query.integer(next + 2)),
+                static_cast<float>(query.real(next + 3)), static_cast<float>(query.real(next + 4))};
+    }
     visit(row, query.integer(2));
   }
 }
@@ -188,21 +208,37 @@ size_t StoreWriter::add_device(const DeviceRecord& device) {
   if (position == std::ssize(known)) {
     begin_writing();
     Statement insert = database_.prepare(
-        concat("INSERT INTO devices VALUES (?, ?, ", score_parameters(record_), ")"));
-    write_scores(insert.with(position).with(device.name), record_, device.clean,
-                 device.clean_class_hits);
+        concat("INSERT INTO baselines VALUES (?, ?, ", score_parameters(record_), ")"));
+    database_.transact([&] {
+      database_.prepare("INSERT INTO devices VALUES (?, ?)")
+          .with(position)
+          .with(device.name)
+          .step();
+      for (int64_t baseline = 0; baseline < std::ssize(device.baselines); ++baseline) {
+        with_scores(insert.with(position).with(baseline), record_, device.baselines[baseline])
+            .step();
+      }
+    });
   }
   return position;
 }
 
 void StoreWriter::add_rows(const std::vector<TrialRow>& rows, size_t device) {
   begin_writing();
-  Statement insert = database_.prepare(
-      concat("INSERT INTO trials VALUES (?, ?, ?, ", score_parameters(record_), ")"));
+  Statement insert =
+      database_.prepare(concat("INSERT INTO trials VALUES (?, ?, ?, ", score_parameters(record_),
+                               record_.fault_tensors.empty() ? ")" : ", ?, ?, ?, ?, ?)"));
   database_.transact([&] {
     for (const TrialRow& row : rows) {
       insert.with(int64_t{row.point}).with(int64_t{row.trial}).with(static_cast<int64_t>(device));
-      write_scores(insert, record_, row.scores, row.class_hits);
+      with_scores(insert, record_, row);
+      if (const auto& fault = row.fault) {
+        insert.with(record_.fault_tensors.at(fault->target))
+            .with(int64_t{fault->index})
+            .with(int64_t{fault->bit});
+        insert.with(double{fault->before}).with(double{fault->after});
+      }
+      insert.step();
     }
   });
 }

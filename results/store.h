@@ -11,8 +11,9 @@ inline constexpr int kFormatVersion = 1;
 // A kind of device that rows were scored on, with its own clean run.
 struct DeviceRecord {
   std::string name;
-  Scores clean;
-  std::vector<uint32_t> clean_class_hits;
+  std::vector<TrialRow> baselines;  // follow the record's
+
+  const Scores& clean() const { return baselines.at(0).scores; }
 };
 
 class StoreReader {

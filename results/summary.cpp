@@ -1,6 +1,6 @@
 #include "results/summary.h"
 
-#include "study/statistics.h"
+#include "results/findings.h"
 
 namespace jostle {
 namespace {
@@ -13,6 +13,7 @@ Json to_json(const Interval& interval) {
 struct Trials {
   std::vector<uint32_t> numbers;
   std::array<std::vector<double>, kMetricCount> scores;
+  std::vector<double> meets_bound;
   std::vector<double> class_hits;
 
   void add(const TrialRow& row, const RunRecord& record) {
@@ -23,42 +24,54 @@ struct Trials {
   }
 };
 
-Json describe_metric(const Trials& trials, Metric metric, bool random) {
+// There is nothing to estimate where all trials are alike, or where all that can happen have run.
+bool is_exact(const Distribution& distribution, const RunRecord::Point& point) {
+  return (!point.random && distribution.deviation() == 0) ||
+         (point.complete && distribution.size() == point.trials);
+}
+
+Json mean_interval(const Distribution& shares, const RunRecord::Point& point) {
+  return to_json(is_exact(shares, point) ? Interval{shares.mean(), shares.mean()}
+                                         : shares.share_mean_interval(kConfidence));
+}
+
+Json describe_metric(const Trials& trials, Metric metric, const RunRecord::Point& point) {
   const std::vector<double>& values = trials.scores[metric];
   const Distribution distribution(values);
-  const double mean = distribution.mean();
-  Json json{{"mean", json_number(mean)}, {"std", json_number(distribution.deviation())}};
-  const bool exact = !random && distribution.deviation() == 0;
+  Json json{{"mean", json_number(distribution.mean())},
+            {"std", json_number(distribution.deviation())}};
   if (kMetrics[metric].is_share) {
-    json["interval"] =
-        to_json(exact ? Interval{mean, mean} : distribution.share_mean_interval(kConfidence));
+    json["interval"] = mean_interval(distribution, point);
   } else {
     json["nonfinite_trials"] = distribution.nonfinite();
   }
+  const bool exact = is_exact(distribution, point);
   for (const double share : {0.05, 0.25, 0.5, 0.75, 0.95}) {
+    const double value = distribution.quantile(share);
     json["quantiles"].push_back(
         {{"share", share},
-         {"value", json_number(distribution.quantile(share))},
-         {"interval", to_json(exact ? Interval{mean, mean}
+         {"value", json_number(value)},
+         {"interval", to_json(exact ? Interval{value, value}
                                     : distribution.quantile_interval(share, kConfidence))}});
   }
-  const auto worst = std::ranges::max_element(values, {}, [&](double value) {
-    return std::isnan(value) ? kInfinity : kMetrics[metric].higher_is_better ? -value : value;
-  });
+  const auto worst =
+      std::ranges::max_element(values, {}, [&](double value) { return harm_of(metric, value); });
   json["worst"] = {{"trial", trials.numbers[worst - values.begin()]},
                    {"value", json_number(*worst)}};
   return json;
 }
 
-Json describe_point(size_t point, const Trials& trials, const RunRecord& record) {
-  Json json{{"point", point}, {"values", Json::object()}, {"trials", trials.numbers.size()}};
-  for (size_t i = 0; i < record.columns.size(); ++i) {
-    json["values"][record.columns[i]] = record.points[point].values[i];
-  }
+Json describe_point(uint32_t number, const Trials& trials, const RunRecord& record) {
+  const RunRecord::Point& point = record.points[number];
+  Json json{
+      {"point", number}, {"values", record.values_at(number)}, {"trials", trials.numbers.size()}};
+  if (point.baseline != 0) json["format"] = record.baselines[point.baseline];
   if (trials.numbers.empty()) return json;
-  for (const Metric metric : record.metrics) {
-    json["metrics"][kMetrics[metric].name] =
-        describe_metric(trials, metric, record.points[point].random);
+  for (const Metric metric : record.metrics)
+    json["metrics"][kMetrics[metric].name] = describe_metric(trials, metric, point);
+  if (!trials.meets_bound.empty()) {
+    const Distribution meets(trials.meets_bound);
+    json["yield"] = {{"mean", meets.mean()}, {"interval", mean_interval(meets, point)}};
   }
   for (size_t label = 0; label < trials.class_hits.size(); ++label) {
     const auto seen = static_cast<double>(record.class_sizes[label] * trials.numbers.size());
@@ -67,33 +80,52 @@ Json describe_point(size_t point, const Trials& trials, const RunRecord& record)
   return json;
 }
 
+Json describe_device(const DeviceRecord& device, const RunRecord& record) {
+  Json json{{"name", device.name}, {"clean", scores_to_json(device.clean(), record.metrics)}};
+  for (size_t baseline = 1; baseline < device.baselines.size(); ++baseline) {
+    json["fault_free"][record.baselines[baseline]] =
+        scores_to_json(device.baselines[baseline].scores, record.metrics);
+  }
+  return json;
+}
+
 }  // namespace
 
 Json summarise(const StoreReader& store) {
   const RunRecord& record = store.record();
+  const auto devices = store.devices();
+  const Goals goals = goals_of(record, "the stored study");
+  ParameterCensus census(record);
   Json points = Json::array();
   Trials trials;
   const auto close_points_before = [&](size_t point) {
-    while (points.size() < point) {
+    while (points.size() < point)
       points.push_back(describe_point(points.size(), std::exchange(trials, {}), record));
-    }
   };
-  store.for_each_row([&](const TrialRow& row, size_t /*device*/) {
+  store.for_each_row([&](const TrialRow& row, size_t device) {
     close_points_before(row.point);
     trials.add(row, record);
+    if (!goals.bound) return;
+    const bool meets = goals.bound->is_met_by(row.scores, devices.at(device).clean());
+    trials.meets_bound.push_back(meets ? 1 : 0);
+    census.add(row, meets);
   });
   close_points_before(record.points.size());
 
   Json summary{{"format", kFormatVersion}, {"headline", kMetrics[record.headline()].name}};
   summary.update(to_json(record));
-  summary.erase("identity");
-  summary.erase("points");
+  for (const char* internal : {"identity", "points", "baselines", "fault_tensors"})
+    summary.erase(internal);
   summary["devices"] = Json::array();
-  for (const DeviceRecord& device : store.devices()) {
-    summary["devices"].push_back(
-        {{"name", device.name}, {"clean", scores_to_json(device.clean, record.metrics)}});
-  }
-  summary["clean"] = summary["devices"].empty() ? Json() : summary["devices"][0]["clean"];
+  for (const DeviceRecord& device : devices)
+    summary["devices"].push_back(describe_device(device, record));
+  summary["clean"] = devices.empty() ? Json() : summary["devices"][0]["clean"];
+  if (!devices.empty() && summary["devices"][0].contains("fault_free"))
+    summary["fault_free"] = Json(summary["devices"][0]["fault_free"]);
+  if (goals.search && !devices.empty()) summary["search"] = search_findings(store, points);
+  if (!record.scanned.empty()) summary["ranking"] = ranking_of(record, points);
+  if (const Json found = census.findings(); !found.empty())
+    summary["vulnerable_parameters"] = found;
   summary["points"] = std::move(points);
   return summary;
 }

@@ -4,8 +4,6 @@
 
 namespace jostle {
 
-inline constexpr double kConfidence = 0.95;
-
 // The run's record, its clean scores, and each point's statistics: what summary.json holds.
 Json summarise(const StoreReader& store);
 

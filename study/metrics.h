@@ -3,6 +3,7 @@
 
 #include <array>
 #include <cstdint>
+#include <optional>
 #include <vector>
 
 namespace jostle {
@@ -20,6 +21,7 @@ enum Metric : uint8_t {
   kLogitError,
   kKl,
   kPerplexity,
+  kChangedActivations,
   kMetricCount,
 };
 
@@ -44,15 +46,26 @@ inline constexpr std::array<MetricInfo, kMetricCount> kMetrics{{
     {"logit_error", false, false},
     {"kl", false, false},
     {"perplexity", false, false},
+    {"changed_activations", false, false},
 }};
 
 using Scores = std::array<double, kMetricCount>;
+
+// The one fault of a trial in a single-fault study.
+struct Fault {
+  uint32_t target;  // among those of its perturbation
+  uint32_t index;   // in row-major order
+  uint32_t bit;
+  float before;
+  float after;
+};
 
 struct TrialRow {
   uint32_t point;
   uint32_t trial;
   Scores scores;
   std::vector<uint32_t> class_hits;  // right answers by label, if the study asks for them
+  std::optional<Fault> fault;
 };
 
 // Consecutive trials of one point.

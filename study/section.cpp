@@ -81,6 +81,25 @@ std::optional<std::vector<std::string>> Section::texts(const std::string& key) {
   return value->get<std::vector<std::string>>();
 }
 
+std::vector<std::string> Section::words(const std::string& key) {
+  const Json* value = find(key);
+  if (value == nullptr) return {};
+  std::vector<std::string> words;
+  for (const Json& item : value->is_array() ? *value : Json::array({*value})) {
+    if (!item.is_string() && !item.is_number()) expected(key, "a word or a list of words", *value);
+    words.push_back(item.is_string() ? item.get<std::string>() : number_text(item.get<double>()));
+  }
+  if (words.empty()) reject(key, "is empty. Fill it or remove it.");
+  return words;
+}
+
+std::filesystem::path Section::path(const std::string& key, const std::filesystem::path& folder) {
+  std::error_code error;
+  auto resolved = std::filesystem::weakly_canonical(folder / text(key), error);
+  if (error) reject(key, concat("cannot be followed: ", error.message(), "."));
+  return resolved;
+}
+
 size_t Section::choice(const std::string& key, const std::vector<std::string>& options) {
   return find(key) != nullptr ? to_choice(key, text(key), options) : 0;
 }
@@ -94,8 +113,10 @@ double Section::to_number(const std::string& key, const Json& value, const Range
 size_t Section::to_choice(const std::string& key, const std::string& word,
                           const std::vector<std::string>& options) const {
   const auto found = std::ranges::find(options, word);
-  if (found == options.end()) {
-    reject(key, concat("cannot be '", word, "'.", suggestion(word, options)));
+  if (found == options.end() || word.empty()) {
+    auto named = options;
+    std::erase(named, "");
+    reject(key, concat("cannot be '", word, "'.", suggestion(word, named)));
   }
   return found - options.begin();
 }

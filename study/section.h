@@ -17,6 +17,9 @@ class Section {
 
   const std::string& name() const { return name_; }
 
+  bool contains(const std::string& key) const {
+    return table_->contains(key);
+  }  // without asking for it
   const Json* find(const std::string& key);
   const Json& require(const std::string& key);
 
@@ -27,6 +30,8 @@ class Section {
   bool flag(const std::string& key, bool fallback);
   std::string text(const std::string& key);
   std::optional<std::vector<std::string>> texts(const std::string& key);  // or one text
+  std::vector<std::string> words(const std::string& key);  // numbers too; none if absent
+  std::filesystem::path path(const std::string& key, const std::filesystem::path& folder);
   size_t choice(const std::string& key, const std::vector<std::string>& options);
 
   // Convert a value found under `key`.
@@ -34,6 +39,7 @@ class Section {
   size_t to_choice(const std::string& key, const std::string& word,
                    const std::vector<std::string>& options) const;
 
+  std::vector<std::string> unread_keys() const;
   void finish() const;
   [[noreturn]] void reject(const std::string& key, const std::string& problem) const;
   [[noreturn]] void expected(const std::string& key, const std::string& what,
@@ -41,7 +47,6 @@ class Section {
 
  private:
   std::string path_to(const std::string& key) const;
-  std::vector<std::string> unread_keys() const;
 
   const Json* table_;
   std::string file_;

@@ -42,6 +42,7 @@ RunSettings RunSettings::parse(Section& run) {
   settings.batch = run.integer("batch", 1, INT32_MAX);
   settings.streams = run.integer("streams", 1, 256);
   settings.threads = run.integer("threads", 1, 1024);
+  settings.lockstep = run.integer("lockstep", 1, 256);
   settings.memory = memory_size(run);
   if (run.find("resident") != nullptr) settings.resident = run.flag("resident", true);
   run.finish();

@@ -26,6 +26,7 @@ struct RunSettings {
   std::optional<uint64_t> batch;
   std::optional<uint64_t> streams;
   std::optional<uint64_t> threads;
+  std::optional<uint64_t> lockstep;
   std::optional<uint64_t> memory;  // bytes on each device
   std::optional<bool> resident;    // whether the data stays on the device
 
@@ -48,7 +49,8 @@ struct Plan {
   bool rewrites = true;
   bool folding = false;
   int64_t batch = 1;
-  int threads = 1;  // for each stream on the CPU
+  int threads = 1;   // for each stream on the CPU
+  int lockstep = 1;  // trials in each launch
 };
 
 }  // namespace jostle

@@ -7,6 +7,8 @@
 
 namespace jostle {
 
+inline constexpr double kConfidence = 0.95;
+
 struct Interval {
   double low;
   double high;

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "study/metrics.h"
+
 namespace jostle {
 
 uint64_t Sweep::points() const {
@@ -10,12 +12,10 @@ uint64_t Sweep::points() const {
   return points;
 }
 
-size_t Sweep::include(const Axis& axis) {
-  const auto found = std::ranges::find_if(
-      axes_, [&](const Axis& other) { return other.table == axis.table && other.key == axis.key; });
-  if (found != axes_.end()) return found - axes_.begin();
-  axes_.push_back(axis);
-  return axes_.size() - 1;
+size_t Sweep::find(const std::string& table, const std::string& key) const {
+  return std::ranges::find_if(
+             axes_, [&](const Axis& axis) { return axis.table == table && axis.key == key; }) -
+         axes_.begin();
 }
 
 size_t Sweep::step_at(uint64_t point, size_t axis) const {
@@ -27,7 +27,9 @@ size_t Sweep::step_at(uint64_t point, size_t axis) const {
 
 std::string Sweep::column_name(size_t axis) const {
   const Axis& named = axes_[axis];
-  const bool shared = std::ranges::count(axes_, named.key, &Axis::key) > 1;
+  const bool shared = std::ranges::count(axes_, named.key, &Axis::key) > 1 ||
+                      std::ranges::count(kMetrics, named.key, &MetricInfo::name) != 0 ||
+                      named.key == "point" || named.key == "trial";
   return shared ? named.table + "." + named.key : named.key;
 }
 

@@ -78,6 +78,11 @@ bool glob_matches(const std::string& pattern, const std::string& name) {
   return fnmatch(pattern.c_str(), name.c_str(), 0) == 0;
 }
 
+bool any_glob_matches(const std::vector<std::string>& patterns, const std::string& name) {
+  return std::ranges::any_of(patterns,
+                             [&](const auto& pattern) { return glob_matches(pattern, name); });
+}
+
 std::optional<std::string> nearest(std::string_view word, const std::vector<std::string>& known) {
   constexpr size_t kLongestWord = 200;
   if (word.size() > kLongestWord) return std::nullopt;

@@ -45,6 +45,8 @@ std::string first_line(std::string_view text);
 // Shell-style: * and ? match any characters, dots included; [0-3] matches one of a set.
 bool glob_matches(const std::string& pattern, const std::string& name);
 
+bool any_glob_matches(const std::vector<std::string>& patterns, const std::string& name);
+
 // The candidate that `word` is most likely a misspelling of, if any is close.
 std::optional<std::string> nearest(std::string_view word, const std::vector<std::string>& known);
 

@@ -54,7 +54,7 @@ std::vector<double> Results::column(Metric metric) const {
 Results run_in(const fs::path& folder, const Json& study) {
   Results results{run_job({parsed(study), folder}, [](const Progress&) {}).summary};
   const StoreReader store(folder);
-  results.clean = store.devices().at(0).clean;
+  results.clean = store.devices().at(0).clean();
   store.for_each_row([&](const TrialRow& row, size_t) { results.rows.push_back(row); });
   return results;
 }

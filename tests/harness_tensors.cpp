@@ -1,9 +1,10 @@
 #include <ATen/ops/tensor.h>
 
 #include "data/safetensors.h"
+#include "engine/binding.h"
+#include "engine/replay.h"
 #include "kernels/backend.h"
 #include "models/precision.h"
-#include "models/replay.h"
 
 // LibTorch's logging has macros of the same names as doctest's.
 #undef CHECK
@@ -27,12 +28,11 @@ Weights replayed(const Json& study, uint32_t point, uint32_t trial) {
   const Study checked = parsed(study);
   const Model model = load_model(checked.model);
   const at::Device device = find_devices(checked.run.devices, "study").front();
-  const Precision precision = choose_precision(
-      checked.run.precision, assess_impact(checked, model, select_tensors(checked, model)), model,
-      device.is_cuda());
+  const auto [bound, selection, functions] = bind_study(checked, model, nullptr);
+  const Plan plan{choose_precision(checked.run.precision, assess_impact(bound, model, selection),
+                                   model, device.is_cuda())};
   Weights weights;
-  for (const auto& [name, tensor] :
-       replay_weights(model, checked, precision, point, trial, device)) {
+  for (const auto& [name, tensor] : Replay(checked, model, plan, device).weights(point, trial)) {
     weights[name] = floats_of(tensor);
   }
   return weights;

@@ -21,15 +21,13 @@ Extent image_size(const at::Tensor& images) {
 
 class CudaLaunches final : public Launches {
  public:
-  void measure(const PerturbContext& context, Items<Tile> tiles,
-               uint32_t perturbation) const override {
-    cuda::measure(context, tiles, perturbation, current_stream());
+  void survey(const PerturbContext& context, const SurveyLaunch& launch) const override {
+    cuda::survey(context, launch, current_stream());
     C10_CUDA_KERNEL_LAUNCH_CHECK();
   }
 
-  void write_weights(const PerturbContext& context, Items<Fold> folds, Items<Tile> tiles,
-                     uint32_t kind) const override {
-    cuda::write_weights(context, folds, tiles, kind, current_stream());
+  void write(const PerturbContext& context, const WriteLaunch& launch) const override {
+    cuda::write(context, launch, current_stream());
     C10_CUDA_KERNEL_LAUNCH_CHECK();
   }
 

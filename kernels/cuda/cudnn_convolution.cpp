@@ -231,8 +231,6 @@ bool convolve_with_cudnn(const Convolution& convolution) {
                                     at::globalContext().allowTF32CuDNN(at::Float32Op::CONV);
   const auto [entry, is_new] = plans.try_emplace(key_of(convolution, tensor_cores_allowed));
   if (is_new) entry->second = make_plan(convolution, tensor_cores_allowed);
-  if (getenv("JOSTLE_DEBUG") && is_new)
-    fprintf(stderr, "%s -> %d\n", entry->first.c_str(), (int)entry->second.has_value());
   if (entry->second) execute(*entry->second, convolution);
   return entry->second.has_value();
 }

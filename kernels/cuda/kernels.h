@@ -9,10 +9,8 @@
 
 namespace jostle::cuda {
 
-void measure(const PerturbContext& context, Items<Tile> tiles, uint32_t perturbation,
-             cudaStream_t stream);
-void write_weights(const PerturbContext& context, Items<Fold> folds, Items<Tile> tiles,
-                   uint32_t kind, cudaStream_t stream);
+void survey(const PerturbContext& context, const SurveyLaunch& launch, cudaStream_t stream);
+void write(const PerturbContext& context, const WriteLaunch& launch, cudaStream_t stream);
 void score(const ScoreLaunch& launch, cudaStream_t stream);
 
 // Dense channels-last images, whose pixels are a multiple of 16 bytes.

@@ -29,18 +29,26 @@ struct Block {
   }
 };
 
-// The block that finishes last adds up the parts, which saves a second launch.
-__global__ void __launch_bounds__(kMostThreads)
-    score_batch(const __grid_constant__ ScoreLaunch launch) {
-  score_part(launch, blockIdx.x, Block{});
+// Whether this is the last of `blocks` to come here. It then sees all that they wrote.
+__device__ bool arrives_last(uint32_t* arrivals, uint32_t blocks) {
   __syncthreads();
   bool last = false;
   if (threadIdx.x == 0) {
     __threadfence();
-    last = atomicInc(launch.parts_done, gridDim.x - 1) == gridDim.x - 1;
+    last = atomicInc(arrivals, blocks - 1) == blocks - 1;
     __threadfence();
   }
-  if (__syncthreads_or(last) != 0) finish_batch(launch, Block{});
+  return __syncthreads_or(last) != 0;
+}
+
+// The block that finishes last adds up the parts, which saves a second launch.
+__global__ void __launch_bounds__(kMostThreads)
+    score_batch(const __grid_constant__ ScoreLaunch launch) {
+  score_part(launch, blockIdx.y, blockIdx.x, Block{});
+  if (!arrives_last(launch.parts_done + blockIdx.y, gridDim.x)) return;
+  add_parts(launch, blockIdx.y, Block{});
+  if (arrives_last(launch.parts_done + gridDim.y, gridDim.y) && threadIdx.x == 0)
+    advance_cursor(launch);
 }
 
 }  // namespace
@@ -49,7 +57,7 @@ void score(const ScoreLaunch& launch, cudaStream_t stream) {
   constexpr uint32_t kClassesPerThread = 8;
   uint32_t threads = 32;
   while (threads < kMostThreads && threads * kClassesPerThread < launch.classes) threads *= 2;
-  score_batch<<<launch.parts(), threads, 0, stream>>>(launch);
+  score_batch<<<dim3(launch.parts(), launch.copies), threads, 0, stream>>>(launch);
 }
 
 }  // namespace jostle::cuda

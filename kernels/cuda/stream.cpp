@@ -102,19 +102,23 @@ class CudaStream final : public Stream {
 
   std::shared_ptr<Event> mark() override { return std::make_shared<CudaEvent>(lease_.get()); }
 
-  Recording record(Work work) override {
+  void run(const Work& work) override {
+    const auto lock = take_libtorch();
+    work();
+  }
+
+  Recording record(Work work, bool rehearsed) override {
     std::shared_ptr<at::cuda::CUDAGraph> graph(new at::cuda::CUDAGraph, [](auto* doomed) {
       const std::scoped_lock lock(libtorch_mutex());
       delete doomed;
     });
-    const auto obstacle = capture(work, *graph);
+    const auto obstacle = capture(work, rehearsed, *graph);
     if (obstacle) {
-      return {[this, work = std::move(work)] {
-                const auto lock = take_libtorch();
-                work();
-              },
-              obstacle};
+      return {[this, work = std::move(work)] { run(work); }, obstacle};
     }
+    // The stream's graphs run one after another, so they can share their memory.
+    pool_ = graph->pool();
+    pool_holder_ = graph;
     return {[this, graph, launchable = graph->raw_cuda_graph_exec()] {
               C10_CUDA_CHECK(cudaGraphLaunch(launchable, lease_.get()));
             },
@@ -130,19 +134,19 @@ class CudaStream final : public Stream {
   }
 
   // Returns what stood in the way, if anything did.
-  std::optional<std::string> capture(const Work& work, at::cuda::CUDAGraph& graph) {
+  std::optional<std::string> capture(const Work& work, bool rehearsed, at::cuda::CUDAGraph& graph) {
     const auto lock = take_libtorch();
-    {
+    if (!rehearsed) {
       // The first run also makes the handles, plans and workspaces that a capture cannot.
       const SynchronisationWatch watch;
       work();
       if (watch.seen()) return "an operator hands a value or a size back to the host";
+      finish();
+      // The graph gets memory of its own, so what that run cached would be held twice.
+      c10::cuda::CUDACachingAllocator::emptyCache();
     }
-    finish();
-    // The graph gets memory of its own, so what that run cached would be held twice.
-    c10::cuda::CUDACachingAllocator::emptyCache();
     std::optional<std::string> obstacle;
-    graph.capture_begin({0, 0}, cudaStreamCaptureModeThreadLocal);
+    graph.capture_begin(pool_, cudaStreamCaptureModeThreadLocal);
     for (const Work& step : {work, Work([&] { graph.capture_end(); })}) {
       try {
         step();
@@ -158,6 +162,8 @@ class CudaStream final : public Stream {
   c10::cuda::CUDAStreamGuard current_;
   c10::InferenceMode inference_;
   bool tf32_;
+  c10::MempoolId_t pool_{0, 0};
+  std::shared_ptr<at::cuda::CUDAGraph> pool_holder_;
 };
 
 }  // namespace

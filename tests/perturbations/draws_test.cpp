@@ -4,6 +4,7 @@
 #include "perturbations/categorical.h"
 #include "perturbations/continuous.h"
 #include "perturbations/float_formats.h"
+#include "perturbations/onsets.h"
 #include "support/files.h"
 #include "tests/harness.h"
 
@@ -72,38 +73,62 @@ TEST_CASE("bf16 rounds to even and keeps NaN") {
   CHECK(std::isinf(Bf16::nearest(std::numeric_limits<float>::max()).value()));
 }
 
+TEST_CASE("the portable exponentials are accurate") {
+  std::mt19937 random(3);
+  std::uniform_real_distribution<double> uniform;
+  double worst_exp = 0;
+  double worst_wait = 0;
+  for (int i = 0; i < 100'000; ++i) {
+    const auto x = static_cast<float>(170 * uniform(random) - 85);
+    worst_exp = std::max(worst_exp, std::abs(portable_exp(x) / std::exp(double{x}) - 1));
+    const double u = std::ldexp(uniform(random), -(i % 3) * (i % 30));
+    worst_wait = std::max(worst_wait, std::abs(exponential_of(u) / -std::log1p(-u) - 1));
+  }
+  CHECK(worst_exp < 2e-7);
+  CHECK(worst_wait < 1e-14);
+}
+
 TEST_CASE("rule 4: a probability of 1e-12 is drawn at that rate") {
-  const Study study = parsed(study_on("ones", "cpu", R"({"perturb": [
-      {"kind": "table", "values": [2, 3], "probabilities": [0.999999999999, 1e-12]}]})"));
-  const auto& table = study.stage(0, 0).as<Table>();
-  const Boundary* boundaries = table.boundaries.in(study.arena.bytes().data());
-  // It can only happen when the first word is 0, which is one draw in 2^32.
-  constexpr uint32_t kTies = 1'000'000;
+  Arena arena;
+  const Categorical choice = Categorical::of({0.5 - 1e-12, 0.5, 1e-12}, arena);
+  // Outcomes share only the first two values of a word, which each come once in 2^32 draws.
+  constexpr uint32_t kTies = 500'000;
   double rare = 0;
   for (uint32_t element = 0; element < kTies; ++element) {
-    rare += boundaries[pick_exactly(boundaries, 2, {7, 0, 0}, element, 0, 0)].outcome;
+    for (uint32_t word = 0; word < 3; ++word) {
+      rare +=
+          choice.pick_exactly(arena.bytes().data(), {7, word, 0}, element, 0, word) == 2 ? 1 : 0;
+    }
   }
   const double expected = 1e-12 * 0x1p32 * kTies;
   CHECK(std::abs(rare - expected) < 4 * std::sqrt(expected));
-  CHECK(boundaries[pick_exactly(boundaries, 2, {7, 0, 0}, 0, 0, 1)].outcome == 0);
+}
+
+TEST_CASE("rule 4: bits fail at a rate of 1e-12") {
+  // A tile is struck once in 7.6 million draws, so this looks at those whose first word is least.
+  constexpr double kRate = 1e-12;
+  constexpr uint32_t kTile = 0;
+  const Draws draws{7, 9106732, 0};
+  const Words drawn = draws.of_element(kTile, 1U << 16);
+  const double rate_that_strikes =
+      -std::log1p(-uniform_of(drawn[0], drawn[1])) / (32.0 * kTileElements);
+  REQUIRE(rate_that_strikes < kRate);
+  CHECK(Onsets(rate_that_strikes * 1.000001, 32, draws, kTile, 0).any());
+  CHECK_FALSE(Onsets(rate_that_strikes * 0.999999, 32, draws, kTile, 0).any());
 }
 
 DEVICE_TEST("rule 4: the kernel settles a tie with further bits") {
-  // A boundary is put inside the first weight's own 32-bit step, on either side of its next bits.
-  const Draws draws{stable_hash("0:a.weight", 0) ^ stable_hash("seed", 1), 0, 0};
-  const double uniform = (draws.of_quad(0, 0)[0] + draws.of_element(0, 0)[0] * 0x1p-32) * 0x1p-32;
-  for (const double nudge : {-1e-14, 1e-14}) {
-    Json study = study_on("ones", device, R"({"perturb": [{"kind": "table"}]})");
-    // The likeliest outcome is drawn last, so those before the boundary are made small.
-    const double below = uniform + nudge;
-    std::vector<double> probabilities(30, below / 30);
-    std::vector<double> values(30, 2);
-    probabilities.push_back(1 - below);
-    values.push_back(3);
-    REQUIRE(1 - below > below / 30);
-    study["perturb"][0]["probabilities"] = probabilities;
-    study["perturb"][0]["values"] = values;
-    CHECK(replayed(study, 0, 0).at("a.weight")[0] == (nudge > 0 ? 2 : 3));
+  // In this trial, this weight's word is among those that the outcomes' fractions share.
+  constexpr uint32_t kTrial = 15111;
+  constexpr uint32_t kElement = 7572;
+  const Draws draws{stable_hash("0:a.weight", 0) ^ stable_hash("seed", 1), kTrial, 0};
+  REQUIRE(draws.of_quad(kElement / 4, 0)[kElement % 4] == 0);
+  const double uniform = draws.of_element(kElement, 0)[0] * 0x1p-64;
+  for (const double nudge : {0.999, 1.001}) {
+    Json study =
+        study_on("ones", device, R"({"perturb": [{"kind": "table", "values": [2, 3, 4]}]})");
+    study["perturb"][0]["probabilities"] = {uniform * nudge, 0.25, "rest"};
+    CHECK(replayed(study, 0, kTrial).at("a.weight")[kElement] == (nudge > 1 ? 2 : 4));
   }
 }
 

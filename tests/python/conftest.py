@@ -23,3 +23,8 @@ def space(tmp_path):
 @pytest.fixture
 def convnet():
     return networks.build(networks.ConvNet)
+
+
+@pytest.fixture
+def wide():
+    return networks.build(networks.Wide).state_dict()

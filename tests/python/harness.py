@@ -39,6 +39,10 @@ class Run:
     table: str = ""
 
     @property
+    def device(self):
+        return self.summary["study"].get("run", {}).get("devices", ["cpu"])[0]
+
+    @property
     def summary(self):
         def reject(constant):
             raise AssertionError(f"{constant} is not JSON")
@@ -49,10 +53,53 @@ class Run:
         table = csv.DictReader(io.StringIO(jostle("export", self.folder, *options).stdout))
         return [{name: number_or_text(cell) for name, cell in row.items()} for row in table]
 
+    def faults(self, point=0, trial=0):
+        path = self.folder.with_suffix(".csv")
+        jostle(
+            "replay",
+            self.folder,
+            "--point",
+            point,
+            "--trial",
+            trial,
+            "--faults",
+            path,
+            "--device",
+            self.device,
+        )
+        with path.open() as file:
+            return [
+                (row["tensor"], int(row["index"]), int(row["bit"])) for row in csv.DictReader(file)
+            ]
+
     def weights(self, point=0, trial=0):
         path = self.folder.with_suffix(".safetensors")
-        jostle("replay", self.folder, "--point", point, "--trial", trial, "--weights", path)
+        jostle(
+            "replay",
+            self.folder,
+            "--point",
+            point,
+            "--trial",
+            trial,
+            "--weights",
+            path,
+            "--device",
+            self.device,
+        )
         return {name: tensor.clone() for name, tensor in load_file(path).items()}
+
+
+def bits_of(tensor):
+    """The stored bit patterns, as unsigned NumPy integers."""
+    signed = {1: torch.int8, 2: torch.int16, 4: torch.int32}[tensor.element_size()]
+    return tensor.contiguous().view(signed).numpy().view(f"u{tensor.element_size()}").ravel()
+
+
+def is_plausible(count, tries, probability):
+    """Within 4.5 standard deviations of a binomial's mean."""
+    return (
+        abs(count - tries * probability) <= 4.5 * (tries * probability * (1 - probability)) ** 0.5
+    )
 
 
 class Workspace:
@@ -74,7 +121,8 @@ class Workspace:
         """A name stands for one of the fixtures, with its data."""
         if isinstance(model, str):
             model, data = FIXTURES / f"{model}.pt2", data or FIXTURES / f"{model}.safetensors"
-        study = {"seed": 1, "trials": 3, **keys}
+        given = {"seed": 1, "trials": 3, **keys}
+        study = {key: value for key, value in given.items() if value is not None}
         study["model"] = {"path": str(model), **study.pop("model_keys", {})}
         study["data"] = {"path": str(data), **study.pop("data_keys", {})}
         study["run"] = {"devices": [device], **study.get("run", {})}

@@ -32,6 +32,7 @@ def main(folder):
 
     for name, kind, width in [
         ("ones", networks.Ones, 512),
+        ("wide", networks.Wide, 300),
         ("identity", networks.Identity, 8),
         ("picky", networks.Picky, 8),
     ]:

@@ -52,6 +52,19 @@ class Ones(nn.Module):
         return self.b(self.a(x))
 
 
+class Wide(nn.Module):
+    """Enough weights for statistics, in tensors of unequal size and channels of unequal scale."""
+
+    def __init__(self):
+        super().__init__()
+        self.big = nn.Linear(300, 400, bias=False)
+        self.small = nn.Linear(400, 25, bias=False)
+        self.big.weight.data *= torch.logspace(-1, 1, 400)[:, None]
+
+    def forward(self, x):
+        return self.small(self.big(x).relu())
+
+
 class Identity(nn.Module):
     """Its outputs are its inputs, so a test can choose the logits that are scored."""
 

@@ -1,4 +1,4 @@
-"""Every study in config/ runs, and pretrained ResNet-18 agrees with eager PyTorch on photographs."""
+"""Every study in config/ runs, and pretrained models agree with eager PyTorch."""
 
 import subprocess
 import sys

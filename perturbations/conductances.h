@@ -1,0 +1,56 @@
+// What the analog kinds share. A weight is the difference of two conductances, of which one is
+// programmed to zero. They are in units of the largest conductance, which the peak maps to.
+#pragma once
+
+#include "perturbations/continuous.h"
+#include "perturbations/kind.h"
+
+namespace jostle {
+
+struct Conductances : KindDefaults {
+  static constexpr bool kHeavy = true;
+  static constexpr int kMostTerms = 8;
+
+  PeakGroups groups;
+  Lanes<float, kMostTerms> spread;  // the programming error's deviation, as a polynomial
+  int terms;
+  bool silent;  // there is no programming error
+
+  // Reads `per` and `tile_size`. `coefficients` are in microsiemens, constant term first.
+  static Conductances read(Fields& fields, const std::vector<double>& coefficients, double scale);
+
+  PeakGroups peak_groups() const { return groups; }
+  Effect programming_effect(const Exposure& exposure) const;
+
+  // Device 0 holds the positive part and device 1 the negative.
+  template <int N>
+  JOSTLE_HD static Lanes<float, N> targets_of(const Lanes<float, N>& values,
+                                              const Lanes<float, N>& peaks, int device) {
+    Lanes<float, N> targets;
+    JOSTLE_UNROLL
+    for (int i = 0; i < N; ++i) {
+      targets[i] =
+          clamped((device == 0 ? values[i] : -values[i]) / (peaks[i] > 0 ? peaks[i] : 1), 0, 1);
+    }
+    return targets;
+  }
+
+  template <class Site>
+  JOSTLE_HD typename Site::Values programmed(const typename Site::Values& targets, const Site& site,
+                                             int device) const {
+    typename Site::Values deviations{};
+    for (int term = terms - 1; term >= 0; --term) {
+      JOSTLE_UNROLL
+      for (int i = 0; i < Site::kLanes; ++i)
+        deviations[i] = fmaf(deviations[i], targets[i], spread[term]);
+    }
+    auto results = standard_normals(site, device);
+    JOSTLE_UNROLL
+    for (int i = 0; i < Site::kLanes; ++i) {
+      results[i] = clamped(fmaf(deviations[i], results[i], targets[i]), 0, INFINITY);
+    }
+    return results;
+  }
+};
+
+}  // namespace jostle
