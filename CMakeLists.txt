@@ -50,7 +50,12 @@ set_source_files_properties(kernels/cpu_launches.cpp PROPERTIES COMPILE_OPTIONS
 target_link_options(jostle_kernels PUBLIC -fopenmp)
 if(JOSTLE_CUDA)
   file(GLOB cuda_sources CONFIGURE_DEPENDS kernels/cuda/*.cpp kernels/cuda/*.cu)
-  target_sources(jostle_kernels PRIVATE ${cuda_sources})
+  # These run only on Hopper, whatever else the program is built for.
+  file(GLOB hopper_sources CONFIGURE_DEPENDS kernels/cuda/hopper/*.cpp kernels/cuda/hopper/*.cu)
+  add_library(jostle_hopper OBJECT ${hopper_sources})
+  set_target_properties(jostle_hopper PROPERTIES CUDA_ARCHITECTURES 90a-real)
+  target_link_libraries(jostle_hopper PRIVATE libtorch_cuda)
+  target_sources(jostle_kernels PRIVATE ${cuda_sources} $<TARGET_OBJECTS:jostle_hopper>)
   target_link_libraries(jostle_kernels PUBLIC libtorch_cuda)
 else()
   target_sources(jostle_kernels PRIVATE kernels/no_cuda/backend.cpp)

@@ -1,5 +1,7 @@
 #include "engine/budget.h"
 
+#include <bit>
+
 #include "data/carousel.h"
 #include "models/lockstep.h"
 #include "support/errors.h"
@@ -132,7 +134,7 @@ void choose_batch_and_threads(const Experiment& experiment, Plan& plan, bool on_
 }
 
 int choose_lockstep(const Experiment& experiment, const Plan& plan,
-                    const std::vector<at::Device>& /*devices*/) {
+                    const std::vector<at::Device>& devices) {
   const Workload alone = Workload::of(experiment, plan);
   const bool possible =
       alone.taps.empty() && alone.calibrations.empty() && tolerates_lockstep(alone.graph);
@@ -143,7 +145,20 @@ int choose_lockstep(const Experiment& experiment, const Plan& plan,
            "recalibration, or a model that writes in place or has sizes that depend on the data. "
            "Remove it.");
   }
-  return static_cast<int>(asked.value_or(1));
+  if (asked) return static_cast<int>(*asked);
+
+  const Study& study = experiment.study;
+  const bool pays =
+      possible && plan.rewrites && std::ranges::any_of(study.points, &SweepPoint::random) &&
+      std::ranges::all_of(
+          devices, [](at::Device device) { return backend_of(device).convolves_stacks(device); });
+  // A group starts at the earliest fault of any of its trials, which wastes the kept activations.
+  const bool starts_late = study.recorded_fault() && alone.footprint.peak > 16 * kMiB;
+  if (!pays || starts_late) return 1;
+  constexpr uint64_t kLargestGroup = 32;
+  const uint64_t group = std::min({kLargestGroup, 640 * kMiB / (alone.footprint.peak + 1),
+                                   2048 * kMiB / (alone.weights.kernels.pooled_bytes + 1)});
+  return group < 4 ? 1 : static_cast<int>(std::bit_floor(group));
 }
 
 }  // namespace

@@ -9,7 +9,7 @@
 #include <string>
 #include <vector>
 
-#include "kernels/window.h"
+#include "kernels/layers.h"
 #include "perturbations/float_formats.h"
 
 namespace jostle {
@@ -59,18 +59,6 @@ struct StreamOptions {
   bool tf32 = false;
 };
 
-// output = relu(convolution + bias + residual), on channels-last tensors.
-struct Convolution {
-  at::Tensor input;
-  at::Tensor weight;
-  at::Tensor bias;      // may be undefined
-  at::Tensor residual;  // may be undefined
-  at::Tensor output;    // may be some channels of a wider tensor
-  Window window;
-  int64_t groups;
-  bool relu;
-};
-
 class Backend {
  public:
   virtual ~Backend() = default;
@@ -82,8 +70,12 @@ class Backend {
                                               const StreamOptions& options) const = 0;
   virtual const Launches& launches() const = 0;
 
+  // Whether one launch convolves a stack of trials, so that lockstep pays.
+  virtual bool convolves_stacks(at::Device /*device*/) const { return false; }
+
   // Faster forms of ATen operators. Each returns false, having done nothing, if it has none.
   virtual bool convolve(const Convolution& /*convolution*/) const { return false; }
+  virtual bool layer_norm(const LayerNorm& /*norm*/) const { return false; }
   virtual bool max_pool(const at::Tensor& /*input*/, const Window& /*window*/,
                         const at::Tensor& /*output*/) const {
     return false;

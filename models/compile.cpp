@@ -4,9 +4,11 @@
 #include "models/aten_nodes.h"
 #include "models/fold_norms.h"
 #include "models/fuse_images.h"
+#include "models/fuse_rows.h"
 #include "models/precision.h"
 #include "models/recalibration.h"
 #include "models/retype.h"
+#include "models/simplify.h"
 
 namespace jostle {
 namespace {
@@ -37,10 +39,17 @@ Graph compile(const Model& model, const CompileOptions& options) {
   if (dtype != model.native_dtype()) retype(graph, dtype);
   copy_written_sources(graph);
   if (options.recalibrates) make_norms_recalibrate(graph);
-  if (options.plan.rewrites) remove_private_writes(graph);
-  if (options.plan.rewrites && tolerates_channels_last(graph)) {
+  if (options.plan.rewrites) {
+    remove_dropout(graph);
+    remove_private_writes(graph);
+  }
+  if (options.plan.rewrites && tolerates_new_layouts(graph)) {
+    relax_views(graph);
+    join_spelled_out_gelu(graph);
+    skip_unread_positions(graph);
     if (options.plan.folding) fold_batch_norms(graph, model, options.gain);
-    fuse_image_operators(graph);
+    fuse_row_operators(graph);
+    fuse_image_operators(graph, options.plan.lockstep);
   } else {
     restore_weight_layouts(graph, model);
   }
@@ -73,7 +82,7 @@ Footprint footprint_of(const Graph& graph) {
       footprint.traffic += bytes;
       footprint.largest = std::max(footprint.largest, bytes);
     }
-    footprint.peak = std::max(footprint.peak, alive);
+    footprint.peak = std::max(footprint.peak, alive + graph.nodes[i].temporary_bytes);
     alive -= freed_after[i];
   }
   return footprint;

@@ -53,8 +53,10 @@ struct Node {
   std::vector<ValueId> results;      // lists are flattened
   std::vector<std::string> modules;  // that were running, outermost first
   Function run;
-  bool takes_stacks = false;  // `run` works on the stacked values of trials in lockstep
-  bool autocast = false;      // in a torch.autocast region, which rewrites leave alone
+  uint64_t temporary_bytes = 0;  // that it may need beside its results
+  bool makes_stack = false;      // in lockstep, its result is a stack whatever it reads
+  bool takes_stacks = false;     // `run` works on the stacked values of trials in lockstep
+  bool autocast = false;         // in a torch.autocast region, which rewrites leave alone
 
   bool is(std::initializer_list<std::string_view> ops) const;
   const Argument* find(std::string_view name) const;

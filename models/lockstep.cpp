@@ -86,7 +86,8 @@ bool tolerates_lockstep(const Graph& graph) {
 
 void spread_stacking(const Graph& graph, std::vector<bool>& stacked) {
   for (const Node& node : graph.nodes) {
-    if (std::ranges::none_of(node.inputs(), [&](ValueId input) { return stacked[input]; }))
+    if (!node.makes_stack &&
+        std::ranges::none_of(node.inputs(), [&](ValueId input) { return stacked[input]; }))
       continue;
     for (const ValueId result : node.results) stacked[result] = graph.values[result].is_tensor();
   }

@@ -28,6 +28,7 @@ std::vector<bool> norm_statistics(const Model& model) {
 void make_norms_recalibrate(Graph& graph) {
   for (Node& node : graph.nodes) {
     if (!has_statistics(node, graph)) continue;
+    node.op = "jostle::recalibrating_norm";
     node.run = [epsilon = node.constant("eps").toDouble()](std::vector<c10::IValue>& stack) {
       const auto tensor = [&](size_t i) { return stack[i].toOptional<at::Tensor>(); };
       // cuDNN's training kernels may sum in a varying order.

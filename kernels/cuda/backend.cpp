@@ -7,6 +7,7 @@
 
 #include "kernels/cuda/cudnn_convolution.h"
 #include "kernels/cuda/kernels.h"
+#include "kernels/cuda/own_convolution.h"
 #include "kernels/cuda/stream.h"
 #include "kernels/launches.h"
 
@@ -69,8 +70,11 @@ class CudaBackend final : public Backend {
   const Launches& launches() const override { return launches_; }
 
   bool convolve(const Convolution& convolution) const override {
-    return cuda::convolve_with_cudnn(convolution);
+    return cuda::convolve_with_own_kernel(convolution) || cuda::convolve_with_cudnn(convolution);
   }
+
+  bool convolves_stacks(at::Device device) const override { return cuda::is_hopper(device); }
+  bool layer_norm(const LayerNorm& norm) const override { return cuda::normalise_layer(norm); }
 
   bool max_pool(const at::Tensor& input, const Window& window,
                 const at::Tensor& output) const override {

@@ -106,7 +106,7 @@ std::vector<Descriptor> steps_of(const Convolution& problem) {
   std::vector<std::optional<Descriptor>> addends;
   if (problem.residual.defined()) addends.emplace_back(describe(kResidual, problem.residual));
   if (problem.bias.defined()) addends.emplace_back(describe(kBias, problem.bias));
-  if (problem.relu) addends.emplace_back();
+  if (problem.activation == Activation::kRelu) addends.emplace_back();
   const auto result_of = [&](size_t step) {
     return describe(step == addends.size() ? kOutput : kFirstVirtual + static_cast<int64_t>(step),
                     problem.output);
@@ -165,7 +165,7 @@ void execute(const Descriptor& plan, const Convolution& problem) {
 
 // cuDNN does not promise that a fused ReLU passes NaN and Inf on, so each engine is tried.
 bool keeps_nonfinite(const Descriptor& plan, Convolution probe) {
-  if (!probe.relu) return true;
+  if (probe.activation == Activation::kNone) return true;
   at::Tensor& addend = probe.bias.defined() ? probe.bias : probe.weight;
   addend = at::empty_strided(addend.sizes(), addend.strides(), addend.options()).fill_(NAN);
   const auto first_output = [&] {
@@ -208,8 +208,8 @@ std::optional<Descriptor> make_plan(const Convolution& problem, bool tensor_core
 }
 
 std::string key_of(const Convolution& problem, bool tensor_cores_allowed) {
-  std::string key = concat(problem.input.device(), problem.input.scalar_type(), problem.relu,
-                           tensor_cores_allowed);
+  std::string key = concat(problem.input.device(), problem.input.scalar_type(),
+                           static_cast<int>(problem.activation), tensor_cores_allowed);
   for (const Extent extent :
        {problem.window.stride, problem.window.padding, problem.window.dilation}) {
     key += concat(" ", extent.height, " ", extent.width);
@@ -226,7 +226,10 @@ std::string key_of(const Convolution& problem, bool tensor_cores_allowed) {
 bool convolve_with_cudnn(const Convolution& convolution) {
   // Never destroyed: cuDNN may be gone by the time that static objects are.
   static auto& plans = *new std::map<std::string, std::optional<Descriptor>>;
-  if (!has_storage(convolution.input.scalar_type())) return false;
+  if (!has_storage(convolution.input.scalar_type()) || !convolution.weight.defined() ||
+      convolution.is_linear || convolution.trials() != 0 || convolution.norm.mean.defined() ||
+      convolution.activation > Activation::kRelu || convolution.pooling)
+    return false;
   const bool tensor_cores_allowed = convolution.input.scalar_type() != at::kFloat ||
                                     at::globalContext().allowTF32CuDNN(at::Float32Op::CONV);
   const auto [entry, is_new] = plans.try_emplace(key_of(convolution, tensor_cores_allowed));

@@ -3,6 +3,7 @@
 
 #include <cuda_runtime_api.h>
 
+#include "kernels/cuda/layer.h"
 #include "kernels/perturb.h"
 #include "kernels/score.h"
 #include "kernels/window.h"
@@ -26,5 +27,21 @@ struct PoolLaunch {
 };
 
 void max_pool(const PoolLaunch& launch, cudaStream_t stream);
+
+struct LayerNormLaunch {
+  static constexpr int kWidest = 4096;
+
+  Storage storage;
+  uint32_t trials;
+  uint32_t rows;
+  uint32_t width;  // a multiple of four
+  Stacked input;
+  Stacked gain;
+  Stacked shift;
+  float epsilon;
+  std::byte* output;
+};
+
+void layer_norm(const LayerNormLaunch& launch, cudaStream_t stream);
 
 }  // namespace jostle::cuda

@@ -1,4 +1,5 @@
 // ATen's channels-last pooling also computes indices and moves several times the bytes it must.
+#include "kernels/cuda/epilogue.cuh"
 #include "kernels/cuda/kernels.h"
 
 namespace jostle::cuda {
@@ -7,10 +8,7 @@ namespace {
 constexpr int kThreads = 256;
 
 template <class T>
-struct alignas(16) Pack {
-  static constexpr int kSize = 16 / sizeof(T);
-  Lanes<T, kSize> items;
-};
+constexpr int kPackSize = 16 / sizeof(T);
 
 // kSide is the window's height and width where they are known, so that all its loads overlap.
 template <class T, int kSide>
@@ -18,17 +16,17 @@ __global__ void __launch_bounds__(kThreads) pool(const PoolLaunch launch, uint32
   const uint32_t index = blockIdx.x * kThreads + threadIdx.x;
   if (index >= total) return;
   const Window& window = launch.window;
-  const uint32_t packs = launch.channels / Pack<T>::kSize;
+  const uint32_t packs = launch.channels / kPackSize<T>;
   const uint32_t pixel = index / packs;
   const uint32_t line = pixel / launch.output_size.width;
   const int top = line % launch.output_size.height * window.stride.height - window.padding.height;
   const int left = pixel % launch.output_size.width * window.stride.width - window.padding.width;
   const auto [height, width] = launch.input_size;
-  const auto* image = static_cast<const Pack<T>*>(launch.input) +
+  const auto* image = static_cast<const Pack<T, kPackSize<T>>*>(launch.input) +
                       size_t{line / launch.output_size.height} * height * width * packs +
                       index % packs;
 
-  Lanes<float, Pack<T>::kSize> largest;
+  Lanes<float, kPackSize<T>> largest;
   for (float& value : largest.lane) value = -INFINITY;
 #pragma unroll
   for (int row = 0; row < (kSide != 0 ? kSide : window.size.height); ++row) {
@@ -37,24 +35,21 @@ __global__ void __launch_bounds__(kThreads) pool(const PoolLaunch launch, uint32
       // A place in the padding reads the nearest pixel, which lies in the window too.
       const int y = min(max(top + row, 0), height - 1);
       const int x = min(max(left + column, 0), width - 1);
-      const Pack<T> pack = image[static_cast<size_t>(y * width + x) * packs];
+      const Pack<T, kPackSize<T>> pack = image[static_cast<size_t>(y * width + x) * packs];
 #pragma unroll
-      for (int i = 0; i < Pack<T>::kSize; ++i) {
-        const float value = pack.items[i].value();
-        largest[i] = value > largest[i] || value != value ? value : largest[i];
+      for (int i = 0; i < kPackSize<T>; ++i) {
+        largest[i] = larger(largest[i], pack.items[i].value());
       }
     }
   }
-  Pack<T> result;
-#pragma unroll
-  for (int i = 0; i < Pack<T>::kSize; ++i) result.items[i] = T::nearest(largest[i]);
-  static_cast<Pack<T>*>(launch.output)[index] = result;
+  static_cast<Pack<T, kPackSize<T>>*>(launch.output)[index] =
+      Pack<T, kPackSize<T>>::nearest(largest);
 }
 
 template <class T>
 void launch_pool(const PoolLaunch& launch, cudaStream_t stream) {
   const uint32_t total = launch.samples * launch.output_size.height * launch.output_size.width *
-                         (launch.channels / Pack<T>::kSize);
+                         (launch.channels / kPackSize<T>);
   const auto kernel = launch.window.size == Extent{3, 3}   ? pool<T, 3>
                       : launch.window.size == Extent{2, 2} ? pool<T, 2>
                                                            : pool<T, 0>;

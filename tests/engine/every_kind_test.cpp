@@ -31,7 +31,7 @@ DEVICE_TEST("rule 1: no kind's rows depend on streams, on streaming or on the tr
     const Results one = run(study_of(chain, device, R"({"streams": 1, "batch": 16})"));
     CHECK(same_rows(
         one, run(study_of(chain, device, R"({"streams": 7, "batch": 16, "resident": false})"))));
-    CHECK(std::ranges::max(one.column(kLogitError)) > 0);
+    CHECK(std::ranges::min(one.column(kMasked)) < 1);
   }
 }
 

@@ -1,0 +1,322 @@
+// A network's first convolution, on up to four channels, with the max pooling that follows it. The
+// largest activation of the network then never reaches memory.
+//
+// A block walks down a strip of an image and multiplies [64 channels, taps] by [128 pixels, taps]
+// for each row. Input rows lie in shared memory as one 16-byte unit for each output pixel, so every
+// tap's matrix is the same row at another offset, and nothing is copied once per tap.
+#include <algorithm>
+#include <array>
+
+#include "kernels/cuda/hopper/tensor_cores.cuh"
+
+namespace jostle::cuda {
+
+namespace {
+
+constexpr int kThreads = 128;
+constexpr int kColumns = 128;
+constexpr int kWidestWindow = 8;
+constexpr int kUnits = kColumns + kWidestWindow;
+constexpr int kStepBytes = 64 * 32;  // of the weights for one product
+
+// Where things lie in shared memory. An input row has a plane of units for each phase of the
+// stride.
+template <Math kMath>
+struct Arrangement {
+  static constexpr int kPieces = kMath == Math::kSplit ? 3 : 1;
+  static constexpr int kPixelsInUnit = kMath == Math::kTf32 ? 1 : 2;
+
+  int planes;
+  int steps_in_row;
+  int rows;  // in the ring
+  int weight_bytes;
+  int piece_bytes;
+
+  __host__ __device__ explicit Arrangement(const Window& window)
+      : planes(kMath == Math::kTf32 ? window.stride.width : 1),
+        steps_in_row((window.size.width - 1) / (2 * kPixelsInUnit) + 1),
+        rows(window.size.height + window.stride.height),
+        weight_bytes(window.size.height * steps_in_row * kStepBytes),
+        piece_bytes(weight_bytes + rows * planes * kUnits * 16) {}
+};
+
+template <Math kMath>
+using UnitValues = Lanes<float, 4 * Arrangement<kMath>::kPixelsInUnit>;
+
+// Pixels from `first` on in a row of `width`, with zeros outside it and for the channels it lacks.
+template <Math kMath>
+__device__ __forceinline__ UnitValues<kMath> read_unit(const Stored<kMath>* row, int first,
+                                                       int width, int channels) {
+  UnitValues<kMath> values;
+#pragma unroll
+  for (int i = 0; i < 4 * Arrangement<kMath>::kPixelsInUnit; ++i) {
+    const int x = first + i / 4;
+    values[i] = i % 4 < channels && x >= 0 && x < width ? row[x * channels + i % 4].value() : 0;
+  }
+  return values;
+}
+
+template <Math kMath>
+__device__ __forceinline__ void write_unit(const UnitValues<kMath>& values, std::byte* to,
+                                           int piece_bytes) {
+  if constexpr (kMath == Math::kSplit) {
+    Lanes<uint32_t, 3> pairs[4];
+#pragma unroll
+    for (int i = 0; i < 4; ++i) pairs[i] = split(values[2 * i], values[2 * i + 1]);
+#pragma unroll
+    for (int piece = 0; piece < 3; ++piece) {
+      *reinterpret_cast<uint4*>(to + piece * piece_bytes) = {pairs[0][piece], pairs[1][piece],
+                                                             pairs[2][piece], pairs[3][piece]};
+    }
+  } else if constexpr (kMath == Math::kTf32) {
+    const auto rounded = [](float value) {
+      uint32_t bits;
+      asm("cvt.rn.tf32.f32 %0, %1;" : "=r"(bits) : "f"(value));
+      return bits;
+    };
+    *reinterpret_cast<uint4*>(to) = {rounded(values[0]), rounded(values[1]), rounded(values[2]),
+                                     rounded(values[3])};
+  } else {
+    *reinterpret_cast<Pack<Stored<kMath>, 8>*>(to) = Pack<Stored<kMath>, 8>::nearest(values);
+  }
+}
+
+// Results of one row that a block makes. Pooling windows of three overlap by one column.
+__host__ __device__ int results_across(const Layer& layer) {
+  return layer.pools ? kColumns / 2 - (layer.pooling.size.width - 2) : kColumns;
+}
+
+template <Math kMath>
+class Strip {
+ public:
+  __device__ Strip(const Layer& layer, std::byte* shared)
+      : layer_(layer), plan_(layer.window), shared_(shared), trial_(blockIdx.x / layer.samples) {
+    const int blocks_across = (layer.output_size.width - 1) / results_across(layer) + 1;
+    first_channel_ = blockIdx.z / blocks_across * 64;
+    first_result_ = blockIdx.z % blocks_across * results_across(layer);
+    first_column_ = layer.pools ? 2 * first_result_ - layer.pooling.padding.width : first_result_;
+    image_ = layer.input.of<T>(trial_) + size_t{blockIdx.x % layer.samples} *
+                                             layer.input_size.height * layer.input_size.width *
+                                             layer.inputs;
+  }
+
+  // Makes these rows of the output.
+  __device__ __forceinline__ void run(int begin, int end) {
+    const int pool_size = layer_.pooling.size.height;
+    const int pool_top = layer_.pooling.padding.height;
+    const int first = layer_.pools ? max(2 * begin - pool_top, 0) : begin;
+    const int last =
+        layer_.pools ? min(2 * (end - 1) - pool_top + pool_size, layer_.size.height) - 1 : end - 1;
+    const int stride = layer_.window.stride.height;
+    const int height = layer_.window.size.height;
+    stage_weights();
+    for (int row = 0; row < height; row += 2)
+      stage_rows(first * stride + row, min(2, height - row));
+    const int channel = first_channel_ + threadIdx.x / 4 * 2;
+    const Affine affines[2]{affine_of<T>(layer_, trial_, channel),
+                            affine_of<T>(layer_, trial_, channel + 1)};
+
+    Lanes<float, 32> pooled;
+#pragma unroll
+    for (float& value : pooled.lane) value = -INFINITY;
+    Lanes<float, 64> sums{};
+    for (int y = first, next = begin; y <= last; ++y) {
+      publish_shared();
+      __syncthreads();
+      start_products(sums, y);
+      if (y < last) stage_rows(y * stride + height, stride);
+      await_products<0>();
+      pin(sums);
+#pragma unroll
+      for (int i = 0; i < 64; ++i) sums[i] = affines[i / 2 % 2](sums[i]);
+      if (!layer_.pools) {
+        store<16, 2>(sums, y, channel);
+        continue;
+      }
+
+      const auto row = pool_columns(sums);
+#pragma unroll
+      for (int i = 0; i < 32; ++i) pooled[i] = larger(pooled[i], row[i]);
+      for (; next < end && (y == last || y == 2 * next - pool_top + pool_size - 1); ++next) {
+        store<16, 1>(pooled, next, channel);
+#pragma unroll
+        for (int i = 0; i < 32; ++i) pooled[i] = pool_size == 3 ? row[i] : -INFINITY;
+      }
+    }
+  }
+
+ private:
+  using T = Stored<kMath>;
+  using Plan = Arrangement<kMath>;
+
+  // Rows h and h + 8 of each sixteen take neighbouring channels, which one thread then holds.
+  __device__ void stage_weights() {
+    const auto [height, width] = layer_.window.size;
+    const int row = threadIdx.x % 64;
+    const int channel = first_channel_ + row / 16 * 16 + row % 8 * 2 + row / 8 % 2;
+    const T* weights = layer_.weight.of<T>(trial_) + channel * layer_.taps() * layer_.inputs;
+#pragma unroll 4
+    for (int step = 0; step < height * plan_.steps_in_row; ++step) {
+      const int tap = (step % plan_.steps_in_row * 2 + threadIdx.x / 64) * Plan::kPixelsInUnit;
+      write_unit<kMath>(
+          read_unit<kMath>(weights + step / plan_.steps_in_row * width * layer_.inputs, tap,
+                           channel < layer_.outputs ? width : 0, layer_.inputs),
+          shared_ + step * kStepBytes + threadIdx.x * 16, plan_.piece_bytes);
+    }
+  }
+
+  // One or two rows, numbered from the top of the padding. All loads are issued before any is used.
+  __device__ __forceinline__ void stage_rows(int first, int count) {
+    constexpr int kLines = kMath == Math::kTf32 ? 4 : 2;
+    const auto [height, width] = layer_.input_size;
+    const auto each_unit = [&](auto visit) {
+#pragma unroll
+      for (int round = 0; round <= kLines; ++round) {
+        const int line = round < kLines ? round : threadIdx.x / kWidestWindow;
+        const int unit = round < kLines ? threadIdx.x : kColumns + threadIdx.x % kWidestWindow;
+        if (line < count * plan_.planes)
+          visit(round, line >> (plan_.planes - 1), line & (plan_.planes - 1), unit);
+      }
+    };
+    UnitValues<kMath> values[kLines + 1];
+    each_unit([&](int round, int row, int plane, int unit) {
+      const int y = first + row - layer_.window.padding.height;
+      const int x =
+          (first_column_ + unit) * layer_.window.stride.width + plane - layer_.window.padding.width;
+      values[round] = read_unit<kMath>(image_ + y * width * layer_.inputs, x,
+                                       y >= 0 && y < height ? width : 0, layer_.inputs);
+    });
+    const int slot = first % plan_.rows;
+    each_unit([&](int round, int row, int plane, int unit) {
+      const int place = (slot + row == plan_.rows ? 0 : slot + row) * plan_.planes + plane;
+      write_unit<kMath>(values[round], shared_ + plan_.weight_bytes + (place * kUnits + unit) * 16,
+                        plan_.piece_bytes);
+    });
+  }
+
+  __device__ __forceinline__ void start_products(Lanes<float, 64>& sums, int y) {
+    const uint32_t base = shared_address(shared_);
+    // A product takes two units of each pixel's window.
+    const int step_bytes = 32 * Plan::kPixelsInUnit / layer_.window.stride.width;
+    const int unit_gap = plan_.planes == 2 ? kUnits * 16 : step_bytes / 2;
+    const int first_slot = y * layer_.window.stride.height % plan_.rows;
+    bool adds = false;
+    pin(sums);
+    begin_products();
+#pragma unroll
+    for (int product = Plan::kPieces == 1 ? kSplitProducts - 1 : 0; product < kSplitProducts;
+         ++product) {
+      uint64_t left = blocked_matrix(base + left_piece(product) * plan_.piece_bytes, 64 * 16, 128);
+      const uint64_t ring = blocked_matrix(
+          base + right_piece(product) * plan_.piece_bytes + plan_.weight_bytes, unit_gap, 128);
+#pragma unroll 1
+      for (int row = 0, slot = first_slot; row < layer_.window.size.height; ++row) {
+#pragma unroll 1
+        for (int step = 0; step < plan_.steps_in_row; ++step, left += kStepBytes / 16) {
+          multiply<kMath>(sums, left, ring + slot * plan_.planes * kUnits + step * step_bytes / 16,
+                          adds);
+          adds = true;
+        }
+        slot = slot + 1 == plan_.rows ? 0 : slot + 1;
+      }
+    }
+    end_products();
+  }
+
+  // Item 2j + h is the largest of channel h in the window that begins at column 8j + 2(lane % 4).
+  __device__ __forceinline__ Lanes<float, 32> pool_columns(const Lanes<float, 64>& sums) const {
+    const int lane = threadIdx.x % 32;
+    const auto at = [&](int i) {
+      const uint32_t x = first_column_ + i / 4 * 8 + lane % 4 * 2 + i % 2;
+      return x < static_cast<uint32_t>(layer_.size.width) ? sums[i] : -INFINITY;
+    };
+    Lanes<float, 32> row;
+#pragma unroll
+    for (int i = 0; i < 32; ++i) row[i] = larger(at(2 * i), at(2 * i + 1));
+    if (layer_.pooling.size.width == 2) return row;
+#pragma unroll
+    for (int i = 0; i < 32; ++i) {
+      const float offered = lane % 4 == 0 && i < 30 ? at(2 * i + 4) : at(2 * i);
+      row[i] = larger(row[i], __shfl_sync(~0U, offered, lane + 1, 4));
+    }
+    return row;
+  }
+
+  // `values` holds kRun neighbouring pixels of two channels in each of kGroups groups of columns.
+  template <int kGroups, int kRun>
+  __device__ __forceinline__ void store(Lanes<float, 2 * kGroups * kRun> values, int y,
+                                        int channel) const {
+    if (channel >= layer_.outputs) return;
+    activate(values, layer_.activation);
+    const auto [height, width] = layer_.output_size;
+    const int count = min(results_across(layer_), width - first_result_);
+    T* row = reinterpret_cast<T*>(layer_.output) +
+             ((size_t{blockIdx.x} * height + y) * width + first_result_) * layer_.pixel_stride +
+             channel;
+#pragma unroll
+    for (int i = 0; i < kGroups * kRun; ++i) {
+      const int x = (i / kRun * 4 + threadIdx.x % 4) * kRun + i % kRun;
+      const int held = i / kRun * 2 * kRun + i % kRun;
+      if (x < count)
+        *reinterpret_cast<Pack<T, 2>*>(row + x * layer_.pixel_stride) =
+            Pack<T, 2>::nearest({{values[held], values[held + kRun]}});
+    }
+  }
+
+  const Layer& layer_;
+  Plan plan_;
+  std::byte* shared_;
+  uint32_t trial_;
+  int first_channel_;
+  int first_result_;
+  int first_column_;
+  const T* image_;
+};
+
+template <Math kMath>
+__global__ void __launch_bounds__(kThreads, sizeof(Stored<kMath>) == 2 ? 3 : 2)
+    convolve_stem(const __grid_constant__ Layer layer, int rows_each) {
+  extern __shared__ __align__(128) std::byte shared[];
+  Strip<kMath>(layer, shared)
+      .run(blockIdx.y * rows_each, min((blockIdx.y + 1) * rows_each, layer.output_size.height));
+}
+
+template <Math kMath>
+void launch(const Layer& layer, cudaStream_t stream) {
+  // Each block first fetches the weights, so strips are as long as filling the GPU allows.
+  constexpr int kEnoughBlocks = 700;
+  const auto [height, width] = layer.output_size;
+  const int images = layer.trials * layer.samples;
+  const int across = ((width - 1) / results_across(layer) + 1) * ((layer.outputs + 63) / 64);
+  const int rows_each = std::max((height - 1) / (kEnoughBlocks / across / images + 1) + 1, 7);
+  const int bytes = Arrangement<kMath>::kPieces * Arrangement<kMath>(layer.window).piece_bytes;
+  cudaFuncSetAttribute(convolve_stem<kMath>, cudaFuncAttributeMaxDynamicSharedMemorySize,
+                       200 << 10);
+  convolve_stem<kMath>
+      <<<dim3(images, (height - 1) / rows_each + 1, across), kThreads, bytes, stream>>>(layer,
+                                                                                        rows_each);
+}
+
+}  // namespace
+
+bool suits_stem(const Layer& layer) {
+  const auto [size, stride, padding, dilation] = layer.window;
+  const Window& pool = layer.pooling;
+  const auto is_small = [](int side) { return side == 2 || side == 3; };
+  // Pooling comes before the activation here, which must therefore keep the order of values.
+  const bool suits_pooling = is_small(pool.size.height) && is_small(pool.size.width) &&
+                             pool.stride == Extent{2, 2} && pool.dilation == Extent{1, 1} &&
+                             layer.activation <= Activation::kRelu6;
+  return layer.inputs <= 4 && layer.outputs % 2 == 0 && layer.pixel_stride % 2 == 0 &&
+         layer.residual.data == nullptr && std::max(size.height, size.width) <= kWidestWindow &&
+         std::max(stride.height, stride.width) <= 2 && dilation == Extent{1, 1} &&
+         layer.output_size.height <= UINT16_MAX && (!layer.pools || suits_pooling);
+}
+
+void stem(const Layer& layer, cudaStream_t stream) {
+  const std::array launchers{launch<Math::kFp16>, launch<Math::kBf16>, launch<Math::kTf32>,
+                             launch<Math::kSplit>};
+  launchers[static_cast<size_t>(math_of(layer))](layer, stream);
+}
+
+}  // namespace jostle::cuda

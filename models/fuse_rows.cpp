@@ -1,0 +1,53 @@
+#include "models/fuse_rows.h"
+
+#include "kernels/operators.h"
+#include "models/patterns.h"
+
+namespace jostle {
+
+namespace {
+
+void fuse_linear(Graph& graph, const Run::Users& users, Node& linear) {
+  const Value& input = graph.values[linear.value("input")];
+  const ValueId bias = linear.value("bias");
+  if (!is_known_float(input) || !is_known_float(graph.values[linear.results[0]]) ||
+      graph.values[linear.value("weight")].sizes.size() != 2 ||
+      (bias != kNoValue &&
+       graph.values[bias].sizes != std::vector{graph.values[linear.results[0]].sizes.back()}))
+    return;
+  Node fused{.op = "jostle::linear", .arguments = linear.arguments};
+  Run run(graph, users, linear);
+  fused.arguments.push_back(Argument::of(run.take_residual(), "residual"));
+  fused.run = [rank = std::ssize(input.sizes), activation = run.take_activation()](Stack& stack) {
+    stack = {fused_linear(stack[0].toTensor(), rank, stack[1].toTensor(), tensor_or_none(stack[2]),
+                          tensor_or_none(stack[3]), activation)};
+  };
+  run.replace_with(std::move(fused));
+}
+
+void replace_layer_norm(const Graph& graph, Node& norm) {
+  const Value& input = graph.values[norm.value("input")];
+  if (!is_known_float(input) || norm.find("normalized_shape")->items.size() != 1 ||
+      norm.value("weight") == kNoValue || norm.value("bias") == kNoValue)
+    return;
+  norm.op = "jostle::layer_norm";
+  norm.takes_stacks = true;
+  norm.run = [rank = std::ssize(input.sizes)](Stack& stack) {
+    stack = {layer_norm(stack[0].toTensor(), rank, stack[2].toTensor(), stack[3].toTensor(),
+                        stack[4].toDouble())};
+  };
+}
+
+}  // namespace
+
+void fuse_row_operators(Graph& graph) {
+  rewrite_nodes(graph, [&](Node& node, const Run::Users& users) {
+    if (node.is({"aten::linear"})) {
+      fuse_linear(graph, users, node);
+    } else if (node.is({"aten::layer_norm"})) {
+      replace_layer_norm(graph, node);
+    }
+  });
+}
+
+}  // namespace jostle

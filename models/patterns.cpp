@@ -1,0 +1,82 @@
+#include "models/patterns.h"
+
+#include "kernels/backend.h"
+
+namespace jostle {
+
+namespace {
+
+bool is_number(const c10::IValue& value, double number) {
+  return value.isScalar() && value.toScalar().toDouble() == number;
+}
+
+Activation activation_of(const Node& node) {
+  using enum Activation;
+  static const std::map<std::string, Activation> plain{{"aten::relu", kRelu},
+                                                       {"aten::relu6", kRelu6},
+                                                       {"aten::sigmoid", kSigmoid},
+                                                       {"aten::silu", kSilu},
+                                                       {"aten::hardsigmoid", kHardsigmoid},
+                                                       {"aten::hardswish", kHardswish}};
+  if (node.is({"aten::gelu"}))
+    return node.constant("approximate").toStringRef() == "tanh" ? kGeluTanh : kGelu;
+  if (node.is({"aten::hardtanh"}) && is_number(node.constant("min_val"), 0) &&
+      is_number(node.constant("max_val"), 6))
+    return kRelu6;
+  const auto found = plain.find(node.op);
+  return found == plain.end() ? kNone : found->second;
+}
+
+}  // namespace
+
+bool is_known_float(const Value& value) {
+  return has_storage(value.dtype) && value.has_known_sizes() && value.bytes() > 0;
+}
+
+Node* Run::next(std::initializer_list<std::string_view> ops) const {
+  const auto& readers = users_[result()];
+  if (readers.size() != 1 || readers[0] == graph_.nodes.size()) return nullptr;
+  Node& reader = graph_.nodes[readers[0]];
+  // Its operands are read later than they were, so nothing may be written in between.
+  const bool fits = (ops.size() == 0 || reader.is(ops)) && !reader.autocast &&
+                    std::none_of(last_, &reader, std::mem_fn(&Node::writes));
+  return fits ? &reader : nullptr;
+}
+
+void Run::take(Node& node) { *std::exchange(last_, &node) = {}; }
+
+ValueId Run::take_residual() {
+  Node* add = next({"aten::add"});
+  if (add == nullptr) return kNoValue;
+  const ValueId other = add->value(add->value("self") == result() ? "other" : "self");
+  if (other == kNoValue || !is_number(add->constant("alpha"), 1) ||
+      graph_.values[other].sizes != graph_.values[result()].sizes ||
+      graph_.values[other].dtype != graph_.values[result()].dtype)
+    return kNoValue;
+  take(*add);
+  return other;
+}
+
+Activation Run::take_activation() {
+  Node* node = next({});
+  const Activation activation = node != nullptr ? activation_of(*node) : Activation::kNone;
+  if (activation != Activation::kNone) take(*node);
+  return activation;
+}
+
+void Run::replace_with(Node fused) {
+  fused.results = {result()};
+  fused.modules = last_->modules;
+  fused.takes_stacks = true;
+  *last_ = std::move(fused);
+}
+
+void rewrite_nodes(Graph& graph, const std::function<void(Node&, const Run::Users&)>& rewrite) {
+  const auto users = graph.users();
+  for (Node& node : graph.nodes) {
+    if (!node.autocast && !node.op.empty()) rewrite(node, users);
+  }
+  std::erase_if(graph.nodes, [](const Node& node) { return node.op.empty(); });
+}
+
+}  // namespace jostle

@@ -1,0 +1,202 @@
+// Each fused operator against ATen's plain ones in float64.
+#include "kernels/operators.h"
+
+#include <ATen/CPUGeneratorImpl.h>
+#include <ATen/ops/equal.h>
+#include <ATen/ops/layer_norm.h>
+#include <ATen/ops/randn.h>
+
+#include <random>
+
+#include "kernels/backend.h"
+#include "support/text.h"
+
+// LibTorch's logging has macros of the same names as doctest's.
+#undef CHECK
+#include "tests/harness.h"
+
+namespace jostle::test {
+
+namespace {
+
+struct Arithmetic {
+  at::ScalarType dtype;
+  bool tf32;
+  double tolerance;  // on the root mean square error, relative to the result's
+};
+
+constexpr std::array<Arithmetic, 4> kArithmetics{{{at::kFloat, false, 1e-6},
+                                                  {at::kFloat, true, 6e-4},
+                                                  {at::kHalf, false, 1e-3},
+                                                  {at::kBFloat16, false, 8e-3}}};
+
+class Draw {
+ public:
+  explicit Draw(unsigned seed) : random_(seed), generator_(at::detail::createCPUGenerator(seed)) {}
+
+  int among(const std::vector<int>& options) { return options[random_() % options.size()]; }
+
+  // With several trials, it is a stack more often than not.
+  at::Tensor tensor(std::vector<int64_t> sizes, int trials) {
+    if (trials > 1 && among({0, 1, 1, 1}) != 0) sizes.insert(sizes.begin(), trials);
+    return at::randn(sizes, generator_);
+  }
+
+ private:
+  std::mt19937 random_;
+  at::Generator generator_;
+};
+
+Convolution random_convolution(unsigned seed) {
+  Draw draw(seed);
+  const int trials = draw.among({1, 3});
+  const bool is_stem = seed % 4 == 0;
+  const bool by_channel = seed % 8 == 1;
+  const int inputs = is_stem ? draw.among({1, 3, 3, 4}) : draw.among({8, 24, 64, 136});
+  const int outputs = by_channel ? inputs : draw.among({8, 10, 64, 96, 160, 264});
+  const int side = is_stem ? draw.among({3, 4, 5, 7}) : draw.among({1, 1, 3, 3, 5});
+  const int stride = is_stem && side == 4 ? 4 : draw.among({1, 2});
+  const int padding = side == 4 ? 0 : draw.among({0, side / 2, side / 2});
+  const int dilation = is_stem ? 1 : draw.among({1, 1, 1, 2});
+  const int samples = draw.among({1, 2, 3});
+  Convolution layer{
+      .input = draw.tensor({samples, inputs, draw.among({16, 17, 22}),
+                            is_stem ? draw.among({18, 141, 290}) : draw.among({9, 12})},
+                           trials),
+      .weight = draw.tensor({outputs, by_channel ? 1 : inputs, side, side}, trials)
+                    .div(side * std::sqrt(by_channel ? 1 : inputs)),
+      .window = {{side, side}, {stride, stride}, {padding, padding}, {dilation, dilation}},
+      .groups = by_channel ? inputs : 1,
+      .activation = static_cast<Activation>(draw.among({0, 1, 1, 1, 1, 1, 2, 3, 4, 5, 6, 7, 8}))};
+  const auto vector = [&] { return draw.tensor({outputs}, trials); };
+  if (draw.among({0, 1}) != 0) layer.bias = vector();
+  if (draw.among({0, 1}) != 0)
+    layer.norm = {vector(), vector(), vector(), vector().abs().add(0.5), 1e-3};
+  const auto [height, width] = layer.size();
+  if (!is_stem && draw.among({0, 1}) != 0)
+    layer.residual = draw.tensor({samples, outputs, height, width}, trials);
+  if (is_stem && draw.among({0, 1, 1}) != 0) {
+    const int size = draw.among({2, 3, 3});
+    const int edge = size == 3 ? draw.among({0, 1}) : 0;
+    const int ceiling = edge == 0 ? draw.among({0, 1}) : 0;
+    const auto pooled = [&](int length) { return (length + 2 * edge - size + ceiling) / 2 + 1; };
+    layer.pooling = {{{size, size}, {2, 2}, {edge, edge}, {1, 1}},
+                     ceiling != 0,
+                     {pooled(height), pooled(width)}};
+  }
+  return layer;
+}
+
+Convolution moved(Convolution layer, at::Device device, at::ScalarType dtype) {
+  Convolution::for_each_tensor(layer, [&](at::Tensor& tensor, int /*rank*/) {
+    if (tensor.defined()) tensor = tensor.to(device, dtype);
+  });
+  return layer;
+}
+
+at::Tensor result_on(const std::string& device, bool tf32,
+                     const std::function<at::Tensor(at::Device)>& work) {
+  const at::Device place(device);
+  const auto stream = backend_of(place).open_stream(place, {1, tf32});
+  at::Tensor result;
+  stream->run([&] { result = work(place).cpu().to(at::kDouble); });
+  return result;
+}
+
+at::Tensor convolved(const Convolution& layer, const std::string& device,
+                     const Arithmetic& arithmetic) {
+  return result_on(device, arithmetic.tf32, [&](at::Device place) {
+    return fused_convolution(moved(layer, place, arithmetic.dtype));
+  });
+}
+
+double error_of(const at::Tensor& actual, const at::Tensor& exact) {
+  return actual.sub(exact).norm().div(exact.norm()).item().toDouble();
+}
+
+constexpr Arithmetic kExact{at::kDouble};
+
+// On the CPU this tests the stacks and the layouts, since ATen does the arithmetic.
+DEVICE_TEST("fused convolutions of any shape are as accurate as their precision") {
+  for (unsigned seed = 0; seed < (device == "cpu" ? 24U : 160U); ++seed) {
+    for (const Arithmetic& arithmetic : std::span(kArithmetics).first(device == "cpu" ? 1 : 4)) {
+      const Convolution layer = moved(random_convolution(seed), at::kCPU, arithmetic.dtype);
+      const std::string described =
+          concat("seed ", seed, " ", arithmetic.dtype, arithmetic.tf32, layer.input.sizes(),
+                 layer.weight.sizes(), " stride ", layer.window.stride.width,
+                 layer.pooling ? " pooled" : "");
+      const double error =
+          error_of(convolved(layer, device, arithmetic), convolved(layer, "cpu", kExact));
+      CHECK_MESSAGE(error < arithmetic.tolerance, described);
+    }
+  }
+}
+
+DEVICE_TEST("rule 5: a fused convolution is finite just where the plain one is") {
+  for (unsigned seed = 0; seed < (device == "cpu" ? 8U : 40U); ++seed) {
+    for (const double extreme : {double{NAN}, double{INFINITY}, 0x1p100}) {
+      Convolution layer = random_convolution(seed);
+      // Inf times the padding's zeros is NaN in some of ATen's kernels and left out in others.
+      if (std::isinf(extreme) && layer.window.padding.width != 0) continue;
+      layer.weight.flatten()[layer.window.size.width * layer.window.size.width / 2].fill_(extreme);
+      const at::Tensor exact = convolved(layer, "cpu", kExact).isfinite();
+      CAPTURE(seed);
+      for (const Arithmetic& arithmetic : std::span(kArithmetics).first(2)) {
+        CHECK(at::equal(convolved(layer, device, arithmetic).isfinite(), exact));
+      }
+    }
+  }
+}
+
+DEVICE_TEST("rule 6: in fp32, a convolution sees every bit of each weight and input") {
+  Draw draw(1);
+  for (const int64_t channels : {3, 64}) {
+    const at::Tensor values = draw.tensor({64, channels, 1, 1}, 1);
+    const at::Tensor identity =
+        values.new_zeros({channels, channels}).fill_diagonal_(1).view({channels, channels, 1, 1});
+    CHECK(at::equal(
+        convolved({.input = identity, .weight = values}, device, kArithmetics[0]).transpose(0, 1),
+        values.to(at::kDouble)));
+    CHECK(at::equal(convolved({.input = values, .weight = identity}, device, kArithmetics[0]),
+                    values.to(at::kDouble)));
+  }
+}
+
+DEVICE_TEST("linear layers and layer norms take stacks and plain tensors alike") {
+  for (unsigned seed = 0; seed < 24; ++seed) {
+    Draw draw(seed);
+    const int trials = draw.among({1, 3});
+    const int width = draw.among({6, 96, 768, 1280});
+    const int outputs = draw.among({10, 200});
+    const Arithmetic arithmetic = kArithmetics[device == "cpu" ? 0 : seed % 4];
+    const auto drawn = [&](const std::vector<int64_t>& sizes) {
+      return draw.tensor(sizes, trials).to(arithmetic.dtype);
+    };
+    const std::array given{drawn({2, 77, width}),   drawn({width}),   drawn({width}),
+                           drawn({outputs, width}), drawn({outputs}), drawn({2, 77, outputs})};
+    const auto as_stack = [&](int i, int rank) {
+      at::Tensor tensor = given[i].to(at::kDouble);
+      if (tensor.dim() == rank) tensor = tensor.unsqueeze(0);
+      while (tensor.dim() < 4) tensor = tensor.unsqueeze(1);
+      return tensor;
+    };
+    const at::Tensor exact = at::layer_norm(as_stack(0, 3), width)
+                                 .mul(as_stack(1, 1))
+                                 .add(as_stack(2, 1))
+                                 .matmul(as_stack(3, 2).mT())
+                                 .add(as_stack(4, 1))
+                                 .add(as_stack(5, 3))
+                                 .relu();
+    const at::Tensor actual = result_on(device, arithmetic.tf32, [&](at::Device place) {
+      const auto on = [&](int i) { return given[i].to(place); };
+      return fused_linear(layer_norm(on(0), 3, on(1), on(2), 1e-5), 3, on(3), on(4), on(5),
+                          Activation::kRelu);
+    });
+    CAPTURE(seed);
+    CHECK(error_of(actual, exact) < arithmetic.tolerance);
+  }
+}
+
+}  // namespace
+
+}  // namespace jostle::test

@@ -1,0 +1,100 @@
+"""Every shortcut against the plain executor and eager PyTorch, on seeded random graphs."""
+
+import math
+import random
+
+import networks
+import pytest
+import torch
+from harness import assert_scores, eager_scores
+from torch import nn
+from torch.nn import functional as F
+
+ACTIVATIONS = [nn.ReLU, nn.ReLU, nn.ReLU6, nn.SiLU, nn.Hardswish]
+WIDTH = 16
+
+
+class RandomNet(nn.Module):
+    """Branches, in-place operators, shared layers and a sequence head, chosen by the seed."""
+
+    def __init__(self, seed):
+        super().__init__()
+        choose = random.Random(seed).choice
+        side = choose([3, 5])
+        self.stem = nn.Sequential(
+            nn.Conv2d(3, WIDTH, side, choose([1, 2]), side // 2),
+            nn.BatchNorm2d(WIDTH),
+            nn.ReLU(inplace=True),
+            nn.MaxPool2d(choose([2, 3]), 2, ceil_mode=choose([True, False])),
+        )
+        self.layers, self.steps = nn.ModuleList(), []
+        for step in range(5):
+            side = choose([1, 3])
+            parts = [
+                nn.Conv2d(WIDTH, WIDTH, side, padding=side // 2, groups=choose([1, 1, 2, WIDTH])),
+                choose([nn.BatchNorm2d(WIDTH), nn.Identity()]),
+            ]
+            self.layers.append(nn.Sequential(*parts[:: choose([1, 1, -1])]))
+            join = choose(["add", "add_", "cat", "gate", "none"])
+            activation = choose(ACTIVATIONS)(inplace=choose([True, False]))
+            self.steps.append((choose([step, step, 0]), choose(range(step + 1)), join, activation))
+        self.narrow = nn.Conv2d(2 * WIDTH, WIDTH, 1)
+        self.norm, self.up, self.down = (
+            nn.LayerNorm(WIDTH),
+            nn.Linear(WIDTH, 32),
+            nn.Linear(32, WIDTH),
+        )
+        self.head = nn.Linear(WIDTH, 10)
+        self.position, self.spelled_out = choose([0, -1, None]), choose([True, False])
+
+    def gelu(self, x):
+        if not self.spelled_out:
+            return F.gelu(x)
+        return 0.5 * x * (1.0 + torch.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x.pow(3.0))))
+
+    def forward(self, images):
+        values = [self.stem(images)]
+        for layer, other, join, activation in self.steps:
+            x = self.layers[layer](values[-1])
+            if join == "add":
+                x = values[other] + x
+            elif join == "add_":
+                x += values[other]
+            elif join == "cat":
+                x = self.narrow(torch.cat([x.relu(), self.layers[0](values[other])], 1))
+            elif join == "gate":
+                x = x * values[other].mean((2, 3), keepdim=True).sigmoid()
+            values.append(activation(x))
+        x = values[-1].flatten(2).transpose(1, 2)
+        x = x + x.mean(1, keepdim=True)
+        x = x + F.dropout(self.down(self.gelu(self.up(self.norm(x)))), 0.1, training=False)
+        return 4 * self.head(x.mean(1) if self.position is None else x[:, self.position])
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_random_graph(space, device, seed):
+    model, images = networks.build(lambda: RandomNet(seed)), networks.images(9)
+    labels = torch.arange(9)
+    files = space.model(model, images), space.data(inputs=images, labels=labels), device
+    huge = {
+        "kind": "table",
+        "values": [1, "nan", "inf", 1e12],
+        "probabilities": ["rest", 3e-5, 3e-5, 1e-4],
+    }
+    for perturb in (
+        {"kind": "gaussian", "sigma": 0.1, "targets": "*"},
+        {"kind": "bit_flip", "count": 1, "bits": ["sign", 25], "targets": "*"},
+        huge,
+    ):
+        keys = {"trials": 10, "perturb": [perturb]}
+        plain = space.run(*files, **keys, run={"precision": "fp32", "rewrites": False})
+        for settings in ({"lockstep": 1, "batch": 4}, {"lockstep": 4}):
+            fast = space.run(*files, **keys, run={"precision": "fp32", **settings})
+            for row, expected in zip(fast.rows(), plain.rows(), strict=True):
+                assert (row["changed"], row["nonfinite"]) == (
+                    expected["changed"],
+                    expected["nonfinite"],
+                )
+                if expected["loss"] < 1e3:
+                    assert_scores(row, {"loss": expected["loss"]}, loss=1e-3)
+    assert_scores(fast.summary["clean"], eager_scores(model(images), labels))
