@@ -8,7 +8,8 @@ namespace jostle {
 Crew::Crew(const Keeper& keeper, const ExperimentHandle& experiment, const Allotment& allotment,
            const StopFlag& stop)
     : perturber_(spawn_perturber(keeper, experiment, allotment)),
-      feeder_(spawn_feeder(keeper.home_system(), experiment, allotment.device)) {
+      feeder_(spawn_feeder(keeper.home_system(), experiment, allotment.device)),
+      place_(allotment.device.str()) {
   const caf::scoped_actor asker(keeper.home_system(), /*hide=*/true);
   std::vector<std::function<Prepared()>> preparations;
   for (int i = 0; i < allotment.streams; ++i) {

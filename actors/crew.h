@@ -15,12 +15,14 @@ class Crew {
 
   const std::vector<Owned<Evaluator>>& evaluators() const { return evaluators_; }
   const DeviceRecord& device() const { return device_; }
+  const std::string& place() const { return place_; }
 
  private:
   Owned<Perturber> perturber_;
   Owned<Feeder> feeder_;
   std::vector<Owned<Evaluator>> evaluators_;
   DeviceRecord device_;
+  std::string place_;
 };
 
 }  // namespace jostle

@@ -32,8 +32,9 @@ Evaluator::behavior_type evaluator(Evaluator::stateful_pointer<EvaluatorState> s
       [&evaluation](const RunTrials& order) {
         return guarded([&] {
           try {
-            return evaluation.value().run(order.span, order.seed_key, *order.stop);
+            return evaluation.value().run(order.span, order.seed_key, *order.stop, order.inputs);
           } catch (...) {
+            report_if_fatal();
             evaluation.reset();  // so that other evaluators do not wait for it at the feeder
             throw;
           }

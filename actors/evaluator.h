@@ -22,11 +22,12 @@ struct RunTrials {
   TrialSpan span;
   uint64_t seed_key;
   StopFlag stop;
+  std::vector<Array> inputs;  // for an experiment that takes them
 };
 
 using Evaluator = caf::typed_actor<caf::replies_to<Prepare>::with<Prepared>,
                                    caf::replies_to<RunBaselines>::with<Rows>,
-                                   caf::replies_to<RunTrials>::with<Rows>>;
+                                   caf::replies_to<RunTrials>::with<SpanResult>>;
 
 Evaluator spawn_evaluator(const Perturber& perturber, const Feeder& feeder,
                           const ExperimentHandle& experiment, const Allotment& allotment);
@@ -37,3 +38,4 @@ CAF_ALLOW_UNSAFE_MESSAGE_TYPE(jostle::Prepare)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(jostle::Prepared)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(jostle::RunBaselines)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(jostle::RunTrials)
+CAF_ALLOW_UNSAFE_MESSAGE_TYPE(jostle::SpanResult)

@@ -1,15 +1,18 @@
 #include "actors/job.h"
 
 #include <caf/typed_event_based_actor.hpp>
-#include <list>
+#include <chrono>
 
-#include "actors/crew.h"
+#include "actors/output_queue.h"
 #include "actors/recorder.h"
+#include "actors/rig.h"
+#include "data/bundle.h"
 #include "results/agenda.h"
-#include "support/errors.h"
+#include "study/dispatch.h"
 #include "support/log.h"
 
 namespace jostle {
+
 namespace {
 
 using Clock = std::chrono::steady_clock;
@@ -18,12 +21,13 @@ double seconds_since(Clock::time_point start) {
   return std::chrono::duration<double>(Clock::now() - start).count();
 }
 
-// An evaluator, as the job sees it.
+// An evaluator, as the job sees it: one of its own, or one of a worker's.
 struct Hand {
+  size_t device;  // in the store
+  std::string place;
   Evaluator evaluator;
-  size_t device;           // in the store
-  uint32_t next_span = 1;  // how many trials to give it
-  bool busy = false;
+  caf::actor worker;
+  RemoteSpan address;
 };
 
 class JobActor final : public Job::base {
@@ -35,109 +39,202 @@ class JobActor final : public Job::base {
         listener_(std::move(listener)) {}
 
   behavior_type make_behavior() override {
-    return {[this](StartJob) {
-      outcome_ = make_response_promise<JobOutcome>();
-      auto promise = outcome_;
-      try {
-        set_up();
-      } catch (...) {
-        failure_ = current_exception_as_error();
-      }
-      carry_on();
-      return promise;
-    }};
+    set_down_handler(
+        [this](const caf::down_msg& down) { attempt([&] { drop_worker(down.source); }); });
+    return {
+        [this](StartJob) {
+          auto promise = outcome_ = make_response_promise<JobOutcome>();
+          attempt([&] { set_up(); });
+          return promise;
+        },
+        [this](AddWorker& offer) { attempt([&] { offers_.push_back(std::move(offer)); }); },
+        [this](JobTick) {
+          ticking_ = false;
+          attempt([&] { enlist_workers(); });
+        },
+        [this](ReadAtom, const std::string& hash, uint64_t offset) {
+          return guarded(
+              [&] { return std::string(part_of(*bundle_.value().files.at(hash), offset)); });
+        },
+    };
   }
 
  private:
   const Recorder& recorder() const { return **recorder_; }
 
+  template <class Step>
+  void attempt(Step step) {
+    if (!outcome_.pending()) return;
+    try {
+      step();
+    } catch (...) {
+      if (!failure_) failure_ = current_exception_as_error();
+    }
+    carry_on();
+  }
+
   // Nothing is written until the clean run has shown that the model and data work together.
   void set_up() {
+    if (order_.shard.count > 1 && order_.study.goals.is_adaptive()) {
+      refuse(order_.study.source,
+             ": [stop] and [search] need all trials in one place, so they cannot be sharded. Use "
+             "workers.");
+    }
     recorder_ = std::make_unique<Owned<Recorder>>(spawn_recorder(system(), order_.folder));
-    const auto [stored, known_devices] = ask<FolderContents>(recorder(), OpenFolder{});
-    auto model = ask<ModelHandle>(keeper_, LoadModel{order_.study.model});
-    Samples samples = load_samples(order_.study, *model);
-    experiment_ = std::make_shared<const Experiment>(plan_experiment(
-        order_.study, std::move(model), std::move(samples), stored, order_.folder.string()));
-    const RunRecord record = experiment_->record();
-    const auto assemble_crews = [&] {
-      for (const Allotment& allotment : experiment_->allotments)
-        crews_.emplace_back(keeper_, experiment_, allotment, order_.stop);
-    };
-    if (known_devices.empty()) assemble_crews();
-    const DeviceRecord& first_device =
-        known_devices.empty() ? crews_.front().device() : known_devices.front();
-    schedule_ = std::make_shared<Schedule>(agenda_of(record, first_device.clean()));
-    ask<caf::ok_atom>(recorder(), CatchUp{schedule_});
-    done_before_ = schedule_->done();
-    if (stored)
-      log("Resuming: ", count_text(done_before_), " of ", counted(schedule_->total(), "trial"),
-          " stored");
-    if (crews_.empty() && !schedule_->finished()) assemble_crews();
+    const auto [stored, known_devices, spans] = ask<FolderContents>(recorder(), OpenFolder{});
+    spans_ = spans;
+    const auto model = ask<ModelHandle>(keeper_, LoadModel{order_.study.model});
+    const Samples samples = load_samples(keeper_, order_.study, *model);
+    const Study study = bind_study(order_.study, *model, &samples).study;
+    rig_ = Rig::find(keeper_, study, model, samples, stored, order_.folder);
+    record_ = rig_->experiment().record(study);
+    record_.shard = order_.shard;
+    goals_of(record_, study.source);
+    if (stored) require_same_run(*stored, record_, order_.folder);
+    if (stored && stored->shard != record_.shard)
+      refuse(order_.folder.string(), " holds shard ", stored->shard.index, "/", stored->shard.count,
+             ". Use another folder.");
 
-    ask<caf::ok_atom>(recorder(), BeginRun{record});
+    const DeviceRecord& first_device = known_devices.empty()
+                                           ? rig_->crews(keeper_, order_.stop).front().device()
+                                           : known_devices.front();
+    schedule_ = std::make_shared<Schedule>(agenda_of(record_, first_device.clean(), order_.shard));
+    if (stored) {
+      ask<caf::ok_atom>(recorder(), CatchUp{schedule_});
+      log("Resuming: ", count_text(schedule_->done()), " of ", counted(schedule_->total(), "trial"),
+          " stored");
+    }
+    done_before_ = schedule_->done();
+    dispatch_.emplace(*schedule_, record_.plan.lockstep, rig_->experiment().longest_span());
+    const std::list<Crew> none;
+    const auto& crews =
+        schedule_->finished() && !known_devices.empty() ? none : rig_->crews(keeper_, order_.stop);
+    ask<caf::ok_atom>(recorder(), BeginRun{record_});
     begun_ = true;
-    for (const Crew& crew : crews_) {
+    for (const Crew& crew : crews) {
       const auto device = ask<size_t>(recorder(), crew.device());
-      for (const auto& evaluator : crew.evaluators()) hands_.push_back({*evaluator, device});
+      for (const auto& evaluator : crew.evaluators()) add_hand({device, crew.place(), *evaluator});
+      ++teams_;
     }
     trials_began_ = Clock::now();
   }
 
-  // Hands out work to whoever is idle, or ends the job when all are and nothing is left to give.
-  void carry_on() {
-    for (Hand& hand : hands_) {
-      // A slow disk holds the trials back rather than filling memory.
-      if (!hand.busy && !failure_ && !*order_.stop && unstored_ < 2 * hands_.size()) assign(hand);
-    }
-    if (unstored_ == 0 && std::ranges::none_of(hands_, &Hand::busy)) finish();
+  void add_hand(Hand hand) {
+    dispatch_->add_hand(teams_);
+    hands_.push_back(std::move(hand));
   }
 
-  void assign(Hand& hand) {
-    // Spans shrink towards the end, so that all evaluators finish together.
-    const uint64_t group = experiment_->workload.plan.lockstep;
-    const uint64_t fair_share = schedule_->untaken() / hands_.size() + 1;
-    const auto span = schedule_->take(static_cast<uint32_t>(
-        (std::min<uint64_t>(hand.next_span, fair_share) + group - 1) / group * group));
-    if (!span) return;
-    hand.busy = true;
-    request(hand.evaluator, caf::infinite,
-            RunTrials{*span, experiment_->study.seed_key(), order_.stop})
+  // Hands out work to whoever is idle, or ends the job once all that came back is stored.
+  void carry_on() {
+    const bool stopping = failure_ || *order_.stop;
+    if (stopping || schedule_->finished()) {
+      // A stopped job keeps what its own evaluators have finished.
+      if (unstored_ == 0 && (!stopping || local_spans_ == 0)) finish();
+      return;
+    }
+    // A slow disk or subscriber holds the trials back rather than filling memory.
+    const bool held_back = order_.outputs && order_.outputs->is_full();
+    for (size_t hand = 0; hand < hands_.size() && !held_back && unstored_ < 2 * hands_.size();
+         ++hand) {
+      if (const auto span = dispatch_->is_idle(hand) ? dispatch_->assign(hand) : std::nullopt)
+        send_span(hand, *span);
+    }
+    if ((held_back || teams_ > 1 || !offers_.empty()) && !std::exchange(ticking_, true)) {
+      delayed_anon_send(Job(this), std::chrono::milliseconds(held_back ? 2 : 100), JobTick{});
+    }
+  }
+
+  void send_span(size_t hand, const TrialSpan& span) {
+    if (const caf::actor worker = hands_[hand].worker) {
+      hands_[hand].address.span = span;
+      ask_worker(worker, TrialsAtom::value, packed(hands_[hand].address),
+                 [this, hand, span](const std::string& reply) {
+                   auto rows = unpacked<Rows>(reply);
+                   if (rows.size() != span.count) fail("it stopped part-way");
+                   store(hand, {std::move(rows)});
+                 });
+      return;
+    }
+    ++local_spans_;
+    request(hands_[hand].evaluator, caf::infinite,
+            RunTrials{span, order_.study.seed_key(), order_.stop})
         .then(
-            [this, &hand, began = Clock::now()](Rows& rows) {
-              hand.busy = false;
-              hand.next_span = span_after(rows.size(), seconds_since(began));
-              store(std::move(rows), hand.device);
-              carry_on();
+            [this, hand](SpanResult& result) {
+              --local_spans_;
+              attempt([&] { store(hand, std::move(result)); });
             },
-            [this, &hand](caf::error& error) {
-              hand.busy = false;
-              give_up(std::move(error));
+            [this](caf::error& error) {
+              --local_spans_;
+              attempt([&] {
+                rig_->mark_broken();
+                rethrow(error);
+              });
             });
   }
 
-  // Long enough to hide a round trip, short enough to stop quickly and lose little to a kill.
-  uint32_t span_after(size_t trials, double seconds) const {
-    constexpr double kSpanSeconds = 0.05;
-    constexpr double kFastestGrowth = 8;
-    const double wanted =
-        static_cast<double>(trials) * std::min(kSpanSeconds / seconds, kFastestGrowth);
-    return static_cast<uint32_t>(std::clamp<double>(wanted, 1, experiment_->workload.ledger.rows));
+  // A worker's failure costs only its help.
+  template <class Atom>
+  void ask_worker(const caf::actor& worker, Atom subject, std::string body,
+                  const std::function<void(const std::string&)>& use_reply) {
+    const auto settle = [this, worker](const std::function<void()>& step) {
+      attempt([&] {
+        try {
+          step();
+        } catch (const std::exception& error) {
+          log("A worker left the job: ", first_line(error.what()));
+          drop_worker(worker.address());
+        }
+      });
+    };
+    request(worker, caf::infinite, subject, caf::actor_cast<caf::actor>(this), std::move(body))
+        .then([=](const std::string& reply) { settle([&] { use_reply(reply); }); },
+              [=](const caf::error& error) { settle([&] { rethrow(error); }); });
   }
 
-  void store(Rows rows, size_t device) {
-    for (const TrialRow& row : rows) schedule_->record(row);
+  void enlist_workers() {
+    for (const auto& [worker, name] : std::exchange(offers_, {})) {
+      if (!bundle_)
+        bundle_ = Bundle::of(order_.study, [&] { return rig_->experiment().samples; }, "");
+      Enlistment enlistment{
+          to_json(record_), bundle_->document, {}, order_.study.images.has_value()};
+      for (const auto& [hash, file] : bundle_->files) enlistment.files.push_back(hash);
+      monitor(worker);
+      ask_worker(worker, EnlistAtom::value, packed(enlistment),
+                 [this, worker, name](const std::string& reply) {
+                   const auto teams = unpacked<std::vector<Team>>(reply);
+                   for (size_t team = 0; team < teams.size(); ++team, ++teams_) {
+                     const auto device = ask<size_t>(recorder(), teams[team].device);
+                     for (size_t i = 0; i < teams[team].evaluators; ++i)
+                       add_hand({device, name + " " + teams[team].place, {}, worker, {team, i}});
+                   }
+                 });
+    }
+  }
+
+  void drop_worker(const caf::actor_addr& worker) {
+    for (size_t hand = 0; hand < hands_.size(); ++hand) {
+      if (hands_[hand].worker && hands_[hand].worker.address() == worker) dispatch_->lose(hand);
+    }
+  }
+
+  void store(size_t hand, SpanResult result) {
+    if (!dispatch_->complete(hand) || result.rows.empty()) return;
+    for (const TrialRow& row : result.rows) schedule_->record(row);
+    for (size_t i = 0; i < result.outputs.size(); ++i)
+      order_.outputs->add(concat(result.rows[i].point, ".", result.rows[i].trial),
+                          result.outputs[i]);
     ++unstored_;
-    request(recorder(), caf::infinite, AddRows{std::move(rows), device})
+    request(recorder(), caf::infinite,
+            AddRows{std::move(result.rows), hands_[hand].device, hands_[hand].place})
         .then(
             [this](caf::ok_atom) {
               --unstored_;
-              report_progress();
-              carry_on();
+              ++spans_;
+              attempt([&] { report_progress(); });
             },
             [this](caf::error& error) {
               --unstored_;
-              give_up(std::move(error));
+              attempt([&] { rethrow(error); });
             });
   }
 
@@ -148,27 +245,23 @@ class JobActor final : public Job::base {
     if (!first && !schedule_->finished() && seconds_since(last_report_) < kSecondsBetweenReports)
       return;
     last_report_ = Clock::now();
-    caf::anon_send(listener_, Progress{schedule_->done(), schedule_->total(), rate()});
+    caf::anon_send(listener_, progress());
   }
 
-  double rate() const {
-    return static_cast<double>(schedule_->done() - done_before_) / seconds_since(trials_began_);
-  }
-
-  void give_up(caf::error error) {
-    if (!failure_) failure_ = std::move(error);
-    carry_on();
+  Progress progress() const {
+    const auto done = static_cast<double>(schedule_->done() - done_before_);
+    return {schedule_->done(), schedule_->total(),
+            done == 0 ? 0 : done / seconds_since(trials_began_), order_.id, spans_};
   }
 
   Json describe_run() const {
     Json run{{"complete", !failure_ && schedule_->finished()},
              {"trials", schedule_->done() - done_before_},
-             {"trials_per_second", rate()}};
-    if (first_result_) {
+             {"trials_per_second", progress().trials_per_second}};
+    if (first_result_)
       run["first_result_at"] =
           std::chrono::duration<double>(first_result_->time_since_epoch()).count();
-    }
-    for (const Allotment& allotment : experiment_->allotments) {
+    for (const Allotment& allotment : rig_->experiment().allotments) {
       run["devices"].push_back({{"device", allotment.device.str()},
                                 {"streams", allotment.streams},
                                 {"resident", allotment.data_resident},
@@ -178,17 +271,17 @@ class JobActor final : public Job::base {
   }
 
   void finish() {
+    *order_.stop = true;  // for any evaluator whose span another has done
     JobOutcome outcome;
     try {
-      if (begun_) {
-        outcome = {schedule_->finished(),
+      if (begun_)
+        outcome = {schedule_->finished(), progress(),
                    ask<Summary>(recorder(), CloseFolder{describe_run()}).json};
-      }
     } catch (...) {
       if (!failure_) failure_ = current_exception_as_error();
     }
     hands_.clear();
-    crews_.clear();
+    rig_.reset();
     recorder_.reset();
     if (failure_) {
       outcome_.deliver(failure_);
@@ -203,15 +296,22 @@ class JobActor final : public Job::base {
   caf::actor listener_;
   caf::typed_response_promise<JobOutcome> outcome_;
 
-  ExperimentHandle experiment_;
+  RigHandle rig_;
+  RunRecord record_;
   std::shared_ptr<Schedule> schedule_;
+  std::optional<Dispatch> dispatch_;
   std::unique_ptr<Owned<Recorder>> recorder_;
-  std::list<Crew> crews_;
-  std::vector<Hand> hands_;
+  std::vector<Hand> hands_;  // follow the dispatch's
+  size_t teams_ = 0;
+  std::vector<AddWorker> offers_;
+  std::optional<Bundle> bundle_;
 
   bool begun_ = false;
+  bool ticking_ = false;
   caf::error failure_;
-  size_t unstored_ = 0;  // spans on their way to the recorder
+  size_t local_spans_ = 0;  // that its own evaluators are running
+  size_t unstored_ = 0;     // spans on their way to the recorder
+  uint64_t spans_ = 0;      // in the store
   uint64_t done_before_ = 0;
   Clock::time_point trials_began_;
   Clock::time_point last_report_;

@@ -28,7 +28,7 @@ class RecorderActor final : public Recorder::base {
           return guarded([&] { return store_->add_device(device); });
         },
         [this](const AddRows& added) {
-          return acknowledged([&] { store_->add_rows(added.rows, added.device); });
+          return acknowledged([&] { store_->add_rows(added.rows, added.device, added.place); });
         },
         [this](const CloseFolder& request) { return guarded([&] { return close(request.run); }); },
     };
@@ -38,7 +38,7 @@ class RecorderActor final : public Recorder::base {
   FolderContents open() {
     if (!StoreReader::exists_in(folder_)) return {};
     store_ = std::make_unique<StoreWriter>(folder_);
-    return {store_->record(), store_->devices()};
+    return {store_->record(), store_->devices(), store_->span_count()};
   }
 
   void catch_up(Schedule& schedule) const {
@@ -62,8 +62,7 @@ class RecorderActor final : public Recorder::base {
   Summary close(const Json& run) {
     Summary summary{summarise(*store_)};
     summary.json["run"] = run;
-    write_atomically(folder_ / "summary.json",
-                     [&](std::ostream& out) { out << json_text(summary.json, 1) << '\n'; });
+    write_summary(summary.json, folder_);
     store_.reset();
     return summary;
   }

@@ -13,6 +13,7 @@ struct OpenFolder {};
 struct FolderContents {
   std::optional<RunRecord> record;
   std::vector<DeviceRecord> devices;
+  uint64_t spans = 0;
 };
 
 // Tells the schedule of every stored row. The asker leaves it alone until the reply.
@@ -27,6 +28,7 @@ struct BeginRun {
 struct AddRows {
   Rows rows;
   size_t device;
+  std::string place;
 };
 
 // Writes summary.json, with `run` in it, and replies with the same.

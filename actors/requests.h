@@ -2,6 +2,7 @@
 // the same exception back.
 #pragma once
 
+#include <caf/actor_system_config.hpp>
 #include <caf/error.hpp>
 #include <caf/make_message.hpp>
 #include <caf/result.hpp>
@@ -12,6 +13,13 @@
 namespace jostle {
 
 caf::error current_exception_as_error();
+// After some errors CUDA serves the process no more. `handler` then hears of it before any clean-up
+// is tried, and must end the process.
+void on_fatal_error(std::function<void(const std::string&)> handler);
+
+void report_if_fatal();
+
+std::string message_of(const caf::error& error);
 [[noreturn]] void rethrow(const caf::error& error);
 
 template <class Handler>
@@ -66,6 +74,14 @@ class Owned {
 
  private:
   Actor actor_;
+};
+
+// The actors that work have threads of their own, and CAF's idle workers would poll.
+struct QuietConfig : caf::actor_system_config {
+  QuietConfig() {
+    set("scheduler.max-threads", 1);
+    set("scheduler.policy", caf::atom("sharing"));
+  }
 };
 
 }  // namespace jostle

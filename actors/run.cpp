@@ -3,16 +3,15 @@
 #include <caf/actor_system_config.hpp>
 #include <caf/event_based_actor.hpp>
 
+#include "actors/inference.h"
 #include "actors/job.h"
 #include "actors/requests.h"
+#include "data/safetensors.h"
 
 namespace jostle {
 
 JobOutcome run_job(JobOrder order, const std::function<void(const Progress&)>& on_progress) {
-  caf::actor_system_config config;
-  // The actors that work have threads of their own, and idle CAF workers poll.
-  config.set("scheduler.max-threads", 1);
-  config.set("scheduler.policy", caf::atom("sharing"));
+  QuietConfig config;
   caf::actor_system system(config);
   const Owned listener(system.spawn([&]() -> caf::behavior {
     return {[&](const Progress& progress) { on_progress(progress); }};
@@ -20,6 +19,18 @@ JobOutcome run_job(JobOrder order, const std::function<void(const Progress&)>& o
   const Owned keeper(spawn_keeper(system));
   const Owned job(spawn_job(*keeper, std::move(order), *listener));
   return ask<JobOutcome>(*job, StartJob{});
+}
+
+void write_trial_outputs(const Study& study, uint32_t point, uint32_t trial,
+                         const std::filesystem::path& path) {
+  QuietConfig config;
+  caf::actor_system system(config);
+  const Owned keeper(spawn_keeper(system));
+  const auto model = ask<ModelHandle>(*keeper, LoadModel{study.model});
+  const Samples samples = load_samples(study, *model);
+  const at::Tensor outputs = infer(*keeper, study, model, samples, point, trial);
+  write_atomically(path,
+                   [&](std::ostream& out) { write_safetensors({{"outputs", outputs}}, out); });
 }
 
 }  // namespace jostle

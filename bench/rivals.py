@@ -175,7 +175,7 @@ class Rival:
         else:
             torch.backends.cudnn.benchmark = True
             rates = {"tuned": self.graph_rate(16 if self.workload.samples <= 32 else 2)}
-        if self.workload.fault == "table":
+        if self.workload.fault == "table" and self.workload in workloads.ROWS.values():
             rates["plain"] = self.plain_rate()
         return rates
 

@@ -30,7 +30,7 @@ void require_other_files(const ReplayOptions& options, std::vector<fs::path> inp
   inputs.insert(inputs.end(),
                 {study.data, study.labels.value_or(""), options.results / "results.sqlite"});
   for (const fs::path& input : inputs) {
-    for (const fs::path& output : {options.weights, options.faults}) {
+    for (const fs::path& output : {options.weights, options.faults, options.outputs}) {
       if (std::error_code absent; fs::equivalent(input, output, absent)) {
         refuse(output.string(), " is one of this run's own files. Write to another.");
       }
@@ -58,15 +58,15 @@ void write_faults(const Replay& replay, const ReplayOptions& options) {
 
 int replay(const ReplayOptions& options) {
   const std::string folder = options.results.string();
-  if (options.weights.empty() && options.faults.empty())
-    refuse("say what to write, with --weights or --faults.");
+  if (options.weights.empty() && options.faults.empty() && options.outputs.empty())
+    refuse("say what to write, with --weights, --faults or --outputs.");
   const RunRecord record = StoreReader(options.results).record();
   require_known_trial(options, record);
 
   const fs::path model_path = options.model.empty() ? fs::path(record.model.path) : options.model;
   if (!fs::exists(model_path))
     refuse(model_path.string(), ": the model is not there. Say where it is with --model.");
-  const Study study = study_of(record, folder);
+  Study study = study_of(record, folder, /*needs_data=*/!options.outputs.empty());
   require_other_files(options, {model_path}, study);
   const Model model = load_model(model_path);
   if (model.hash != record.model.hash) {
@@ -78,6 +78,13 @@ int replay(const ReplayOptions& options) {
                       find_devices({options.device}, "--device").front());
   if (Json::parse(replay.study().identity) != record.identity) {
     refuse("a file that the study of ", folder, " names has changed since it ran. Restore it.");
+  }
+  if (!options.outputs.empty()) {
+    study.model = model_path;
+    study.run = {.devices = {options.device},
+                 .precision = record.plan.precision,
+                 .rewrites = record.plan.rewrites};
+    write_trial_outputs(study, options.point, options.trial, options.outputs);
   }
   if (!options.faults.empty()) write_faults(replay, options);
   if (!options.weights.empty()) {

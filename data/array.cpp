@@ -1,5 +1,6 @@
 #include "data/array.h"
 
+#include <ATen/Parallel.h>
 #include <ATen/ops/empty.h>
 #include <ATen/ops/from_blob.h>
 
@@ -30,6 +31,20 @@ std::string Array::describe() const { return concat("[", join(sizes), "] ", dtyp
 
 void Array::copy_rows(int64_t first, const at::Tensor& into) const {
   if (into.numel() == 0) return;
+  if (levels.defined()) {
+    const int64_t pixels = sizes[2] * sizes[3];
+    const auto* held = reinterpret_cast<const uint8_t*>(bytes.data()) + first * sizes[1] * pixels;
+    at::parallel_for(0, into.size(0) * sizes[1], 1, [&](int64_t begin, int64_t end) {
+      for (int64_t plane = begin; plane < end; ++plane) {
+        const float* level = levels.const_data_ptr<float>() + plane % sizes[1] * 256;
+        std::transform(held + plane * pixels, held + (plane + 1) * pixels,
+                       into.data_ptr<float>() + plane * pixels,
+                       [level](uint8_t value) { return level[value]; });
+      }
+    });
+    return;
+  }
+
   // As bytes, with an element's bytes for a last axis, so that alignment does not matter.
   const auto rank = std::ssize(sizes);
   std::vector<int64_t> shape = sizes;
@@ -60,9 +75,10 @@ at::Tensor Array::read() const { return read_rows(0, rows()); }
 
 ArrayFile read_arrays(const std::filesystem::path& path) {
   const auto file = std::make_shared<const MappedFile>(path);
-  Arrays arrays = looks_like_npy(file->bytes())               ? read_npy(file)
-                  : ZipArchive::looks_like_one(file->bytes()) ? read_npz(file)
-                                                              : read_safetensors(file);
+  Arrays arrays = looks_like_npy(file->bytes()) ? read_npy(file)
+                  : ZipArchive::looks_like_one(file->bytes())
+                      ? read_npz(file)
+                      : read_safetensors(file->bytes(), path, file);
   return {std::move(arrays), digest(file->bytes())};
 }
 

@@ -20,6 +20,8 @@ struct Array {
   std::shared_ptr<const void> owner;  // of the bytes
   bool fortran_order = false;
   bool big_endian = false;
+  // For images: the bytes are one for each value, and stand for these floats, [channels, 256].
+  at::Tensor levels;
 
   static Array of(const at::Tensor& tensor, std::string origin);
 
@@ -40,6 +42,7 @@ using Arrays = std::map<std::string, Array>;
 struct ArrayFile {
   Arrays arrays;  // an .npy file's one array is named "inputs"
   std::string hash;
+  int64_t numbered_classes = 0;  // see ImageList
 };
 
 // safetensors, .npy or .npz, told apart by content.

@@ -17,6 +17,13 @@ class BatchLayout {
   size_t add_column(Array array, at::ScalarType dtype, std::vector<int64_t> sizes,
                     bool channels_last = false);
 
+  // The same layout for other inputs of the same dtypes and sizes.
+  BatchLayout with_inputs(const std::vector<Array>& inputs) const {
+    BatchLayout other = *this;
+    for (size_t i = 0; i < inputs.size(); ++i) other.columns_[i].array = inputs[i];
+    return other;
+  }
+
   int64_t batches() const { return (samples_ + batch_ - 1) / batch_; }
   uint64_t bytes() const { return bytes_; }
   // What a loader needs on the device, for rows on their way into a batch.

@@ -23,11 +23,7 @@ const std::map<std::string, at::ScalarType>& dtypes() {
 }
 
 Array parse_entry(const nlohmann::json& entry, Bytes body, Array array) {
-  const auto dtype = dtypes().find(entry.at("dtype"));
-  if (dtype == dtypes().end()) {
-    refuse(array.origin, " has the unknown dtype ", entry.at("dtype"), ". Save it as float32.");
-  }
-  array.dtype = dtype->second;
+  array.dtype = safetensors_dtype(entry.at("dtype"), array.origin);
   array.sizes = entry.at("shape").get<std::vector<int64_t>>();
   const uint64_t end = std::min(entry.at("data_offsets").at(1).get<uint64_t>(), body.size());
   const uint64_t start = std::min(entry.at("data_offsets").at(0).get<uint64_t>(), end);
@@ -38,14 +34,27 @@ Array parse_entry(const nlohmann::json& entry, Bytes body, Array array) {
 
 }  // namespace
 
-Arrays read_safetensors(const std::shared_ptr<const MappedFile>& file) {
+at::ScalarType safetensors_dtype(const std::string& name, const std::string& origin) {
+  if (!dtypes().contains(name))
+    refuse(origin, " has the unknown dtype '", name, "'. Save it as float32.");
+  return dtypes().at(name);
+}
+
+std::string safetensors_name(at::ScalarType dtype) {
+  for (const auto& [name, known] : dtypes()) {
+    if (known == dtype) return name;
+  }
+  fail("safetensors cannot hold the dtype ", dtype, ".");
+}
+
+Arrays read_safetensors(Bytes bytes, const std::string& source,
+                        const std::shared_ptr<const void>& owner) {
   constexpr uint64_t kLongestHeader = 100'000'000;  // as in the format's own reader
-  const std::string path = file->path().string();
-  Bytes rest = file->bytes();
+  Bytes rest = bytes;
   uint64_t length = UINT64_MAX;
   if (rest.size() > kLengthBytes) std::memcpy(&length, rest.data(), kLengthBytes);
   if (length > kLongestHeader || length > rest.size() - kLengthBytes) {
-    refuse(path, ": this is not a safetensors, .npy or .npz file, or it is truncated. ",
+    refuse(source, ": this is not a safetensors, .npy or .npz file, or it is truncated. ",
            "Save the tensors with safetensors.torch.save_file or numpy.savez.");
   }
   rest = rest.subspan(kLengthBytes);
@@ -56,10 +65,10 @@ Arrays read_safetensors(const std::shared_ptr<const MappedFile>& file) {
     for (const auto& [name, entry] : header) {
       if (name == "__metadata__") continue;
       arrays[name] = parse_entry(entry, rest.subspan(length),
-                                 {.origin = concat("'", name, "' in ", path), .owner = file});
+                                 {.origin = concat("'", name, "' in ", source), .owner = owner});
     }
   } catch (const nlohmann::json::exception& error) {
-    refuse(path, ": its safetensors header is damaged (", error.what(), "). Save it again.");
+    refuse(source, ": its safetensors header is damaged (", error.what(), "). Save it again.");
   }
   return arrays;
 }
@@ -72,10 +81,7 @@ void write_safetensors(const std::map<std::string, at::Tensor>& tensors, std::os
   nlohmann::json header{{"__metadata__", {{"format", "pt"}}}};
   uint64_t offset = 0;
   for (const auto& [name, tensor] : ordered) {
-    const auto dtype = std::ranges::find(dtypes(), tensor.scalar_type(),
-                                         [](const auto& entry) { return entry.second; });
-    if (dtype == dtypes().end()) fail("safetensors cannot hold the dtype of '", name, "'.");
-    header[name] = {{"dtype", dtype->first},
+    header[name] = {{"dtype", safetensors_name(tensor.scalar_type())},
                     {"shape", tensor.sizes().vec()},
                     {"data_offsets", {offset, offset + tensor.nbytes()}}};
     offset += tensor.nbytes();

@@ -4,7 +4,13 @@
 
 namespace jostle {
 
-Arrays read_safetensors(const std::shared_ptr<const MappedFile>& file);
+// `source` names the bytes in messages, and `owner` keeps them.
+Arrays read_safetensors(Bytes bytes, const std::string& source,
+                        const std::shared_ptr<const void>& owner);
+
+// The format's names for dtypes.
+at::ScalarType safetensors_dtype(const std::string& name, const std::string& origin);
+std::string safetensors_name(at::ScalarType dtype);
 
 // The tensors are on the host.
 void write_safetensors(const std::map<std::string, at::Tensor>& tensors, std::ostream& out);

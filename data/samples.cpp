@@ -1,5 +1,6 @@
 #include "data/samples.h"
 
+#include "data/images.h"
 #include "models/roles.h"
 #include "support/errors.h"
 
@@ -166,7 +167,7 @@ Symbols Samples::symbols_at(int64_t batch) const {
 }
 
 Samples fit_samples(ArrayFile file, const std::string& source, const Model& model, Task task) {
-  Samples samples{.hash = file.hash};
+  Samples samples{.hash = file.hash, .numbered_classes = file.numbered_classes};
   for (size_t input = 0; input < model.input_names.size(); ++input) {
     samples.inputs.push_back(take_input(file.arrays, input, source, model));
   }
@@ -184,10 +185,13 @@ Samples fit_samples(ArrayFile file, const std::string& source, const Model& mode
   return samples;
 }
 
-Samples load_samples(const Study& study, const Model& model) {
-  ArrayFile file = read_arrays(study.data);
+Samples load_samples(const Study& study, const Model& model,
+                     const std::function<ArrayFile(const std::filesystem::path&)>& read) {
+  const auto& sizes = model.graph.values[model.graph.inputs[0]].size_expressions;
+  const bool takes_grey = sizes.size() == 4 && evaluate_size(sizes[1], {}) == 1;
+  ArrayFile file = study.images ? read_images(study, takes_grey ? 1 : 3) : read(study.data);
   if (study.labels) {
-    ArrayFile other = read_arrays(*study.labels);
+    ArrayFile other = read(*study.labels);
     if (file.arrays.contains("labels")) {
       refuse(study.source, ": data.labels is given, but ", study.data.string(),
              " holds labels too. Remove one.");

@@ -14,6 +14,7 @@ struct Samples {
   std::vector<std::string> unused;    // the file's other arrays
   std::string hash;
   int64_t count = 0;
+  int64_t numbered_classes = 0;  // see ImageList
 
   // In multiple choice, a sample is this many sequences, and the model's batch counts those.
   int64_t choices = 1;
@@ -32,7 +33,9 @@ struct Samples {
 Samples fit_samples(ArrayFile file, const std::string& source, const Model& model, Task task);
 
 // The study's data, with its labels file if it has one.
-Samples load_samples(const Study& study, const Model& model);
+Samples load_samples(
+    const Study& study, const Model& model,
+    const std::function<ArrayFile(const std::filesystem::path&)>& read = read_arrays);
 
 // Refuses values that are not whole numbers from 0 to `limit` - 1, other than `ignored`.
 void require_indices(const Array& array, int64_t limit, std::optional<int64_t> ignored,

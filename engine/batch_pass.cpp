@@ -51,11 +51,15 @@ PassOptions BatchPass::with_taps() const {
 }
 
 at::Tensor BatchPass::rows_from(const Executor& executor, const PassOptions& options) const {
-  const at::Tensor output = executor.run(inputs(), options);
   const Workload& workload = experiment_.workload;
+  at::Tensor output = executor.run(inputs(), options);
+  if (workload.plan.lockstep == 1) output = output.unsqueeze(0);
+  if (experiment_.study.run.keeps_outputs && &executor == &executor_) {
+    if (!outputs_.defined()) outputs_ = output.new_empty(output.sizes());
+    outputs_.copy_(output);
+  }
   const at::Tensor rows =
-      rows_of(experiment_.scoring, workload.plan.lockstep > 1 ? output : output.unsqueeze(0),
-              column(0), column(workload.continuation_column));
+      rows_of(experiment_.scoring, output, column(0), column(workload.continuation_column));
   const int64_t expected =
       workload.plan.lockstep * workload.plan.batch * experiment_.scoring.rows_per_sample;
   TORCH_CHECK(rows.size(0) == expected, "expected ", expected, " rows of outputs, got ",

@@ -15,6 +15,8 @@ class BatchPass {
   // From the cut, if there is one, with the values that `kept` holds for it.
   void score(const Cut* cut, const KeptValues& kept) const;
 
+  // If the experiment keeps outputs: those of the batch that was scored last, stacked.
+  const at::Tensor& outputs() const { return outputs_; }
   // Shows the taps clean activations.
   void calibrate_taps() const;
 
@@ -35,6 +37,7 @@ class BatchPass {
   std::optional<Executor> clean_executor_;
   at::Tensor arrivals_;
   at::Tensor part_tallies_;
+  mutable at::Tensor outputs_;
 };
 
 }  // namespace jostle

@@ -2,6 +2,9 @@
 
 #include <ATen/core/Tensor.h>
 
+#include "data/batches.h"
+#include "kernels/memory.h"
+
 namespace jostle {
 
 // Gives one evaluator the batches in order, round and round, from wherever it begins.
@@ -28,6 +31,28 @@ class ResidentBatches final : public BatchSource {
 
  private:
   std::vector<at::Tensor> batches_;
+  uint32_t next_ = 0;
+};
+
+// Loads inputs that came with a request, on the evaluator's own stream.
+class PushedBatches final : public BatchSource {
+ public:
+  PushedBatches(BatchLayout layout, at::Device device, Stream& stream)
+      : layout_(std::move(layout)),
+        loader_(layout_, device, stream),
+        batch_(empty_bytes(layout_.bytes(), device)) {}
+
+  uint32_t begin() override { return next_ = 0; }
+  at::Tensor next() override {
+    loader_.load(next_++ % layout_.batches(), batch_);
+    return batch_;
+  }
+  void end() override {}
+
+ private:
+  BatchLayout layout_;
+  BatchLoader loader_;
+  at::Tensor batch_;
   uint32_t next_ = 0;
 };
 

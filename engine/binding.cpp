@@ -66,7 +66,8 @@ class ModelResources final : public Resources {
 BoundStudy bind_study(const Study& study, const Model& model, const Samples* samples) {
   ModelResources resources(model, samples);
   BoundStudy bound{
-      parse_study(Json::parse(study.document), study.folder, study.source, &resources)};
+      parse_study(Json::parse(study.document), study.places, study.source, &resources)};
+  bound.study.run = study.run;
   bound.selection = gather_selection(bound.study, model, std::move(resources.taps));
   for (uint32_t position = 0; position < study.perturbations.size(); ++position) {
     const Perturbation& perturbation = bound.study.perturbations[position];

@@ -1,6 +1,7 @@
 #include "engine/budget.h"
 
 #include <bit>
+#include <mutex>
 
 #include "data/carousel.h"
 #include "models/lockstep.h"
@@ -14,11 +15,6 @@ constexpr uint64_t kMiB = 1 << 20;
 // A GPU needs large batches to be full; a CPU is fastest with activations near its caches.
 constexpr uint64_t kGpuActivations = 2048 * kMiB;
 constexpr uint64_t kCpuActivations = 64 * kMiB;
-
-uint64_t budget_of(at::Device device, const RunSettings& settings) {
-  const uint64_t free = backend_of(device).free_memory(device);
-  return std::min(free - free / 10, settings.memory.value_or(UINT64_MAX));
-}
 
 // Operators' own temporaries and the allocator's rounding come on top of the activations.
 uint64_t working_bytes(const Footprint& activations) {
@@ -38,6 +34,10 @@ uint64_t bytes_of_each_stream(const Experiment& experiment, const Allotment& all
           working, survey.bytes * experiment.functions.at(survey.perturbation)->temporaries());
   }
   const bool copies_batches = !allotment.data_resident || workload.layout.batches() > 1;
+  if (experiment.study.run.keeps_outputs)
+    working += workload.graph.values[workload.graph.outputs[0]].bytes();
+  if (experiment.study.run.takes_inputs)
+    working += 2 * workload.layout.bytes() + workload.layout.staging_bytes();
   return workload.plan.lockstep * (workload.weights.kernels.pooled_bytes + working) +
          (copies_batches ? workload.layout.bytes() : 0) +
          workload.ledger.rows * workload.ledger.bytes_per_row(experiment.study) +
@@ -62,7 +62,7 @@ uint64_t bytes_needed(const Experiment& experiment, const Allotment& allotment) 
 // Kept activations get up to half of what is left over, and fewer cuts where that is little.
 void add_cuts(const Experiment& experiment, Allotment& allotment, uint64_t budget) {
   const Workload& workload = experiment.workload;
-  if (!workload.plan.rewrites) return;
+  if (!workload.plan.rewrites || experiment.study.run.takes_inputs) return;
   const bool copies_batches = !allotment.data_resident || workload.layout.batches() > 1;
   const uint64_t copies = workload.plan.lockstep *
                           (workload.layout.batches() + (copies_batches ? allotment.streams : 0));
@@ -75,6 +75,8 @@ void add_cuts(const Experiment& experiment, Allotment& allotment, uint64_t budge
 int preferred_streams(const Experiment& experiment, const Allotment& allotment) {
   constexpr int kToFillGpu = 16;
   constexpr int kBesideLargeKernels = 4;
+  constexpr int kForPushedInputs = 3;
+  if (experiment.study.run.takes_inputs) return kForPushedInputs;
   if (allotment.device.is_cpu()) return std::max(cpu_cores() / experiment.workload.plan.threads, 1);
   // Streamed data wants many trials in flight, to share each upload.
   const Workload& workload = experiment.workload;
@@ -87,7 +89,9 @@ int preferred_streams(const Experiment& experiment, const Allotment& allotment) 
 Allotment allot(const Experiment& experiment, at::Device device, uint64_t budget) {
   const RunSettings& settings = experiment.study.run;
   const uint64_t trials =
-      (experiment.study.total_trials() - 1) / experiment.workload.plan.lockstep + 1;
+      settings.takes_inputs
+          ? UINT64_MAX
+          : (experiment.study.total_trials() - 1) / experiment.workload.plan.lockstep + 1;
   Allotment cheapest{.device = device, .bytes = UINT64_MAX};
   for (const bool keeps_clean_outputs : {true, false}) {
     for (const bool resident : {true, false}) {
@@ -156,12 +160,22 @@ int choose_lockstep(const Experiment& experiment, const Plan& plan,
   const bool starts_late = study.recorded_fault() && alone.footprint.peak > 16 * kMiB;
   if (!pays || starts_late) return 1;
   constexpr uint64_t kLargestGroup = 32;
-  const uint64_t group = std::min({kLargestGroup, 640 * kMiB / (alone.footprint.peak + 1),
-                                   2048 * kMiB / (alone.weights.kernels.pooled_bytes + 1)});
-  return group < 4 ? 1 : static_cast<int>(std::bit_floor(group));
+  const uint64_t to_fill = 640 * kMiB / (alone.footprint.peak + 1);
+  const uint64_t group =
+      std::min({kLargestGroup, to_fill, 2048 * kMiB / (alone.weights.kernels.pooled_bytes + 1)});
+  return to_fill < 8 || group < 2 ? 1 : static_cast<int>(std::bit_floor(group));
 }
 
 }  // namespace
+
+uint64_t budget_of(at::Device device, std::optional<uint64_t> limit) {
+  static std::mutex mutex;
+  static std::map<std::string, uint64_t> free_at_first;
+  const std::scoped_lock lock(mutex);
+  uint64_t& free = free_at_first[device.str()];
+  if (free == 0) free = backend_of(device).free_memory(device);
+  return std::min(free - free / 10, limit.value_or(UINT64_MAX));
+}
 
 void fit_to_memory(Experiment& experiment, Plan plan, const std::vector<at::Device>& devices,
                    bool plan_is_fixed) {
@@ -178,7 +192,7 @@ void fit_to_memory(Experiment& experiment, Plan plan, const std::vector<at::Devi
         !plan_is_fixed && (can_unstack || (!settings.batch && halved < plan.batch));
     experiment.allotments.clear();
     for (const at::Device device : devices) {
-      const uint64_t budget = budget_of(device, settings);
+      const uint64_t budget = budget_of(device, settings.memory);
       Allotment allotment = allot(experiment, device, budget);
       if (allotment.bytes <= budget) {
         add_cuts(experiment, allotment, budget);

@@ -12,7 +12,8 @@ Evaluation::Evaluation(std::shared_ptr<const Experiment> experiment, Allotment a
       batches_(std::move(batches)),
       stream_(backend_of(allotment_.device)
                   .open_stream(allotment_.device, experiment_->workload.stream_options)),
-      one_batch_(allotment_.data_resident && experiment_->workload.layout.batches() == 1),
+      one_batch_(allotment_.data_resident && !experiment_->study.run.takes_inputs &&
+                 experiment_->workload.layout.batches() == 1),
       whole_trial_(one_batch_ && experiment_->workload.calibrations.empty()),
       batch_(one_batch_ ? batches_->next()
                         : zeroed_bytes(experiment_->workload.layout.bytes(), allotment_.device)),
@@ -84,10 +85,35 @@ void Evaluation::survey_batches(Cursor cursor, const std::atomic<bool>& stop,
   stream_->finish();
 }
 
-std::vector<TrialRow> Evaluation::run(const TrialSpan& span, uint64_t seed_key,
-                                      const std::atomic<bool>& stop) {
-  return run({.point = static_cast<int32_t>(span.point), .trial = span.first, .seed_key = seed_key},
-             span.count, stop);
+SpanResult Evaluation::run(const TrialSpan& span, uint64_t seed_key, const std::atomic<bool>& stop,
+                           const std::vector<Array>& inputs) {
+  if (!inputs.empty())
+    batches_ = std::make_unique<PushedBatches>(experiment_->workload.layout.with_inputs(inputs),
+                                               allotment_.device, *stream_);
+  outputs_.clear();
+  SpanResult result{
+      run({.point = static_cast<int32_t>(span.point), .trial = span.first, .seed_key = seed_key},
+          span.count, stop),
+      std::exchange(outputs_, {})};
+  result.outputs.resize(std::min(result.outputs.size(), result.rows.size()));
+  return result;
+}
+
+// Adds one batch to the outputs from `first` on, which belong to the trials that are running.
+void Evaluation::fetch_outputs(size_t batch, size_t first) {
+  const at::Tensor& stack = pass_.outputs();
+  std::vector<int64_t> sizes = stack.sizes().slice(1).vec();
+  const int64_t start = static_cast<int64_t>(batch) * sizes[0];
+  sizes[0] = sizes[0] / experiment_->workload.plan.batch * experiment_->samples.count;
+  for (int64_t trial = 0; trial < stack.size(0); ++trial) {
+    if (outputs_.size() == first + trial)
+      outputs_.push_back(
+          staging_bytes(c10::multiply_integers(sizes) * stack.element_size(), allotment_.device)
+              .view(stack.scalar_type())
+              .view(sizes));
+    const at::Tensor part = outputs_[first + trial].slice(0, start, start + stack.size(1));
+    part.copy_(stack[trial].narrow(0, 0, part.size(0)), /*non_blocking=*/true);
+  }
 }
 
 std::vector<TrialRow> Evaluation::run(Cursor cursor, uint32_t count,
@@ -132,8 +158,10 @@ bool Evaluation::enqueue_trials(const Cursor& cursor, const Cut* cut,
     const auto calibration = calibrations_.find(experiment_->study.points[cursor.point].protection);
     if (calibration != calibrations_.end()) calibration->second.replay();
   }
-  return for_each_batch(cursor.batch, cut, stop,
-                        [&](size_t /*batch*/) { recording_from(cut).replay(); });
+  return for_each_batch(cursor.batch, cut, stop, [&, first_output = outputs_.size()](size_t batch) {
+    recording_from(cut).replay();
+    if (experiment_->study.run.keeps_outputs) fetch_outputs(batch, first_output);
+  });
 }
 
 // Puts each batch in place for `work`. Returns false if it is stopped on the way.

@@ -7,6 +7,11 @@
 
 namespace jostle {
 
+struct SpanResult {
+  std::vector<TrialRow> rows;
+  std::vector<at::Tensor> outputs;  // on the host, if the experiment keeps them
+};
+
 // One stream, one pooled buffer and its recorded graphs. It belongs to the thread that made it.
 class Evaluation {
  public:
@@ -24,11 +29,13 @@ class Evaluation {
   std::vector<TrialRow> run_baselines(const std::atomic<bool>& stop);
 
   // Once `stop` is set, only finished trials come back.
-  std::vector<TrialRow> run(const TrialSpan& span, uint64_t seed_key,
-                            const std::atomic<bool>& stop);
+  // An experiment that takes inputs runs on `inputs`.
+  SpanResult run(const TrialSpan& span, uint64_t seed_key, const std::atomic<bool>& stop,
+                 const std::vector<Array>& inputs);
 
  private:
   std::vector<TrialRow> run(Cursor cursor, uint32_t count, const std::atomic<bool>& stop);
+  void fetch_outputs(size_t batch, size_t first);
   const Cut* cut_for(const Cursor& cursor, uint32_t row) const;
   const Recording& recording_from(const Cut* cut);
   bool enqueue_trials(const Cursor& cursor, const Cut* cut, const std::atomic<bool>& stop);
@@ -49,6 +56,7 @@ class Evaluation {
   BatchPass pass_;
   KeptValues kept_;  // the current batch's, if there are several
 
+  std::vector<at::Tensor> outputs_;  // of the current run
   Recording weights_recording_;
   std::map<uint32_t, Recording> calibrations_;  // by protection
   std::map<const Cut*, Recording> recordings_;  // null is the whole graph

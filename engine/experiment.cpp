@@ -5,7 +5,6 @@
 #include <set>
 
 #include "engine/budget.h"
-#include "results/agenda.h"
 #include "study/axes.h"
 #include "support/errors.h"
 #include "support/log.h"
@@ -91,14 +90,14 @@ uint64_t Experiment::clean_output_bytes() const {
   return scored_rows() * scoring.classes * sizeof(float);
 }
 
-RunRecord Experiment::record() const {
+RunRecord Experiment::record(const Study& bound) const {
   RunRecord record{
-      .study = Json::parse(study.document),
-      .folder = study.folder.string(),
-      .identity = Json::parse(study.identity),
+      .study = Json::parse(bound.document),
+      .folder = bound.places.folder.string(),
+      .identity = Json::parse(bound.identity),
 
       .model = {model->path.string(), model->hash},
-      .data = {study.data.string(), samples.hash},
+      .data = {bound.data.string(), samples.hash},
       .output = model->output_names[output],
       .plan = workload.plan,
       .versions = {{"jostle", kVersion},
@@ -110,23 +109,32 @@ RunRecord Experiment::record() const {
       .metrics = scoring.metrics,
       .class_sizes = scoring.class_sizes,
   };
-  const auto& axes = study.sweep.axes();
+  const auto& axes = bound.sweep.axes();
   for (size_t axis = 0; axis < axes.size(); ++axis) {
-    record.columns.push_back(study.sweep.column_name(axis));
+    record.columns.push_back(bound.sweep.column_name(axis));
     if (axes[axis].is_scan) record.scanned.push_back(record.columns.back());
   }
-  for (const SweepPoint& point : study.points) {
+  for (const SweepPoint& point : bound.points) {
     Json values = Json::array();
     for (size_t axis = 0; axis < axes.size(); ++axis)
-      values.push_back(to_json(study.sweep.value_at(record.points.size(), axis)));
+      values.push_back(to_json(bound.sweep.value_at(record.points.size(), axis)));
     record.points.push_back({values, point.trials, point.baseline, point.random, point.complete});
   }
-  for (const Baseline& baseline : study.baselines) record.baselines.push_back(baseline.formats);
-  if (const auto position = study.recorded_fault()) {
-    for (const Target& target : study.perturbations[*position].targets)
+  for (const Baseline& baseline : bound.baselines) record.baselines.push_back(baseline.formats);
+  if (const auto position = bound.recorded_fault()) {
+    for (const Target& target : bound.perturbations[*position].targets)
       record.fault_tensors.push_back(target.name());
   }
   return record;
+}
+
+uint32_t Experiment::longest_span() const {
+  if (!study.run.keeps_outputs) return workload.ledger.rows;
+  constexpr uint64_t kOutputsAtOnce = 8 << 20;
+  const uint64_t each =
+      workload.graph.values[workload.graph.outputs[0]].bytes() * workload.layout.batches();
+  return static_cast<uint32_t>(
+      std::clamp<uint64_t>(kOutputsAtOnce / each, 1, workload.ledger.rows));
 }
 
 Experiment plan_experiment(const Study& study, std::shared_ptr<const Model> model, Samples samples,
@@ -150,14 +158,11 @@ Experiment plan_experiment(const Study& study, std::shared_ptr<const Model> mode
   plan.rewrites = settings.rewrites;
   plan.folding = plan.rewrites && allows_folding(experiment.impact) &&
                  std::ranges::count(experiment.selection.recalibrated, true) == 0;
-  goals_of(experiment.record(), study.source);
 
   if (resumed) {
     if (settings.precision == Precision::kAuto) plan.precision = resumed->plan.precision;
     experiment.workload.plan = plan;
-    if (const auto other = difference(*resumed, experiment.record())) {
-      refuse(folder, " holds results for a different ", *other, ". Use another folder.");
-    }
+    require_same_run(*resumed, experiment.record(experiment.study), folder);
     plan = resumed->plan;
     if (settings.batch && std::cmp_not_equal(*settings.batch, plan.batch)) {
       log("Keeping the stored batch of ", plan.batch, ", so that all rows are scored alike.");

@@ -32,7 +32,10 @@ struct Experiment : BoundStudy {
     return {plan, output, samples.symbols_at(plan.batch), impact.gain, selection.taps};
   }
 
-  RunRecord record() const;
+  // For this study, or one that differs from it only in its seed, trials and goals.
+  RunRecord record(const Study& bound) const;
+  // The most trials that an evaluator takes at once.
+  uint32_t longest_span() const;
   uint64_t scored_rows() const { return samples.count * scoring.rows_per_sample; }
   uint64_t clean_output_bytes() const;
 };

@@ -136,6 +136,11 @@ class ScoringPlanner {
   }
 
   void check_labels() const {
+    if (samples_.numbered_classes != 0 && samples_.numbered_classes != scoring_.classes) {
+      refuse(study_.data.string(), " has ", samples_.numbered_classes,
+             " classes but the model has ", scoring_.classes,
+             ", so their order cannot number them. Give data.classes, a CSV of class,label.");
+    }
     const Array& labels = *scoring_.labels;
     require_indices(labels, scoring_.classes, study_.score.ignore_index,
                     concat("the model has ", scoring_.classes,

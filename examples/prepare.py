@@ -35,6 +35,14 @@ def build(name: str, images: Path | None) -> tuple[nn.Module, dict[str, Tensor]]
     if name == "fashion":
         inputs, labels = (tensor[:FASHION_SAMPLES] for tensor in fashion.read_split("t10k"))
         return fashion.trained(), {"inputs": inputs, "labels": labels}
+    if name == "distilgpt2":
+        import transformers
+
+        hub_name = "distilbert/distilgpt2"
+        text = " ".join((OUT.parents[1] / "LICENSE").read_text().split())
+        tokens = torch.tensor(transformers.AutoTokenizer.from_pretrained(hub_name)(text).input_ids)
+        model = transformers.AutoModelForCausalLM.from_pretrained(hub_name, use_cache=False)
+        return model, {"inputs": tokens[: 8 * 128].view(8, 128)}
     if name == "squeezenet":
         import torchvision
 
@@ -46,7 +54,7 @@ def build(name: str, images: Path | None) -> tuple[nn.Module, dict[str, Tensor]]
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("name", choices=["fashion", "squeezenet", "resnet18"])
+    parser.add_argument("name", choices=["fashion", "squeezenet", "resnet18", "distilgpt2"])
     parser.add_argument("--images", type=Path, help="a folder whose labels.csv has file,label rows")
     parser.add_argument("--out", type=Path, default=OUT)
     options = parser.parse_args()

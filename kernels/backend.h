@@ -69,6 +69,8 @@ class Backend {
   virtual std::unique_ptr<Stream> open_stream(at::Device device,
                                               const StreamOptions& options) const = 0;
   virtual const Launches& launches() const = 0;
+  // The error, if there is one, that leaves this process unable to use such devices.
+  virtual std::optional<std::string> lasting_failure() const { return std::nullopt; }
 
   // Whether one launch convolves a stack of trials, so that lockstep pays.
   virtual bool convolves_stacks(at::Device /*device*/) const { return false; }

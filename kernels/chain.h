@@ -26,6 +26,13 @@ struct Copy {
     }
   }
 
+  // Of trials in lockstep.
+  JOSTLE_HD void move_to_next() {
+    ++cursor.trial;
+    ++cursor.row;
+    pooled += context.copies.pooled_stride;
+  }
+
   JOSTLE_HD bool is_sample() const { return context.copies.samples != 0; }
   JOSTLE_HD TrialState& state() const { return context.trials.states[cursor.row]; }
 
@@ -61,9 +68,6 @@ struct Copy {
   }
 };
 
-// In place of a kind: look each stage's kind up as the chain runs.
-struct AnyKind {};
-
 inline constexpr uint32_t kWholeChain = UINT32_MAX;
 
 template <class Kind, class Site>
@@ -87,7 +91,7 @@ JOSTLE_HD_VECTORISED Lanes<float, Layout::kLanes> apply_any_kind(
 }
 
 // Applies the segment's steps that come before perturbation number `until`.
-template <class Only, class Layout>
+template <class Layout>
 JOSTLE_HD void run_chain(Lanes<float, Layout::kLanes>& values, const Copy& copy,
                          const Segment& segment, const Layout& layout, uint32_t until) {
   if (copy.cursor.point == kCleanPoint) return;
@@ -99,20 +103,61 @@ JOSTLE_HD void run_chain(Lanes<float, Layout::kLanes>& values, const Copy& copy,
     const bool disturbs = !copy.cursor.fault_free && stage.disturbs(target_of(step.visit));
     const Scene scene =
         copy.scene_of(segment, step, until == kWholeChain && segment.counts_changes);
-    if constexpr (!std::is_same_v<Only, AnyKind>) {
-      apply_kind(stage.as<Only>(), disturbs, values, Site<Layout>{layout, scene});
-    } else if constexpr (Layout::kContiguous) {
-      values = apply_any_kind(stage, disturbs, values, layout, scene);
-    } else {
-      JOSTLE_UNROLL
-      for (int quad = 0; quad < Layout::kQuads; ++quad) {
-        set_quartet(values, quad,
-                    apply_any_kind(stage, disturbs, quartet_of(values, quad),
-                                   LaneLayout<4, 4>{layout.element(4 * quad)}, scene));
-      }
-    }
+    values = apply_any_kind(stage, disturbs, values, layout, scene);
   }
 }
+
+// Runs a segment's whole chain, whatever its steps are.
+struct AnyChain {
+  const Segment& segment;
+
+  JOSTLE_HD AnyChain(const Copy& /*copy*/, const Segment& in_memory) : segment(in_memory) {}
+
+  template <class Layout>
+  JOSTLE_HD void run(Lanes<float, Layout::kLanes>& values, const Copy& copy,
+                     const Layout& layout) const {
+    run_chain(values, copy, segment, layout, kWholeChain);
+  }
+};
+
+// Runs a chain of at most one step, of this kind. It reads its tables once for all lanes and
+// trials.
+template <class Kind>
+class OneStepChain {
+ public:
+  JOSTLE_HD OneStepChain(const Copy& copy, const Segment& in_memory)
+      : segment_(in_memory),
+        step_in_memory_(copy.context.steps + (in_memory.steps != 0 ? in_memory.first_step : 0)),
+        step_(*step_in_memory_),
+        native_(in_memory.native),
+        logs_(in_memory.counts_changes),
+        runs_(in_memory.steps != 0 && copy.cursor.point != kCleanPoint),
+        disturbs_(runs_ && !copy.cursor.fault_free &&
+                  copy.stage_of(step_).disturbs(target_of(step_.visit))),
+        kind_((runs_ ? copy.stage_of(step_) : *copy.context.stages).template as<Kind>()) {}
+
+  template <class Layout>
+  JOSTLE_HD void run(Lanes<float, Layout::kLanes>& values, const Copy& copy,
+                     const Layout& layout) const {
+    if (!runs_) return;
+    Site<Layout> site{layout, copy.scene_of(segment_, step_, logs_)};
+    site.native = native_;
+    site.groups =
+        &step_in_memory_->groups;  // a pointer to the copy would move that out of registers
+    apply_kind(kind_, disturbs_, values, site);
+  }
+
+ private:
+  const Segment& segment_;
+  const Step* step_in_memory_;
+  Step step_;
+  Storage native_;
+  bool logs_;
+  bool runs_;
+  bool disturbs_;
+  // Sparse kinds pass their address on, and heavy ones index their members.
+  std::conditional_t<Kind::kSparse || Kind::kHeavy, const Kind&, Kind> kind_;
+};
 
 // Whether the tile may differ from what its point's trials hold where they have no fault.
 JOSTLE_HD bool is_struck(const Copy& copy, const Tile& tile) {

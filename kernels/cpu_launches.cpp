@@ -25,10 +25,11 @@ struct Gather {
 };
 
 JOSTLE_HD_VECTORISED uint32_t write_tile(const Copy& copy, const Tile& tile) {
+  const Segment& segment = copy.context.segments[tile.segment];
   uint32_t changed = 0;
   for (uint32_t first = tile.first; first < end_of(tile); first += Layout::kLanes) {
-    changed += write_lanes<AnyKind>(load_tile(copy.source, tile, Layout{first}), copy, tile,
-                                    Layout{first}, [] {});
+    changed += write_lanes(load_tile(copy.source, tile, Layout{first}), copy, segment,
+                           AnyChain(copy, segment), Layout{first}, [] {});
   }
   return changed;
 }

@@ -117,7 +117,7 @@ inline constexpr uint32_t kMixedKinds = UINT32_MAX;
 struct WriteLaunch {
   Items<Fold> folds;
   Items<Tile> tiles;
-  uint32_t kind;         // of every stage, which selects a leaner kernel, or else kMixedKinds
+  uint32_t kind;         // if no chain is longer than one step of this kind; else kMixedKinds
   bool patches;          // tiles that hold the right values already are skipped
   uint64_t tile_states;  // offset in the pooled buffer, if so
 };

@@ -87,7 +87,7 @@ JOSTLE_HD void survey_lanes(const Copy& copy, const SurveyLaunch& launch, const 
     survey_range(values, layout, tile.size, copy.at<uint32_t>({segment.range}), gather);
     return;
   }
-  run_chain<AnyKind>(values, copy, segment, layout, launch.perturbation);
+  run_chain(values, copy, segment, layout, launch.perturbation);
   const Step* step = copy.context.steps + segment.first_step;
   while (perturbation_of(step->visit) != launch.perturbation) ++step;
   const Site<Layout> site{layout, copy.scene_of(segment, *step, false)};

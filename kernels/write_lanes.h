@@ -38,11 +38,11 @@ JOSTLE_HD uint32_t count_changes(const Lanes<float, Layout::kLanes>& values,
 }
 
 // Turns source values into the trial's. Returns how many of them that altered.
-template <class Only, class Layout>
+template <class Chain, class Layout>
 JOSTLE_HD uint32_t disturb(Lanes<float, Layout::kLanes>& values, const Copy& copy,
-                           const Segment& segment, const Layout& layout) {
+                           const Segment& segment, const Chain& chain, const Layout& layout) {
   const auto before = values;
-  run_chain<Only>(values, copy, segment, layout, kWholeChain);
+  chain.run(values, copy, layout);
   if ((segment.guarded_by >> copy.cursor.protection & 1U) != 0)
     keep_in_range(values, copy, segment);
   if (segment.rounds_to_stored) {
@@ -84,15 +84,15 @@ JOSTLE_HD Lanes<float, Layout::kLanes> load_tile(const std::byte* source, const 
 
 // Perturbs, then folds, casts and stores. Returns how many values changed. `await_folds` is called
 // before any fold's scale is read.
-template <class Only, class Layout, class Await>
+template <class Chain, class Layout, class Await>
 JOSTLE_HD uint32_t write_lanes(Lanes<float, Layout::kLanes> values, const Copy& copy,
-                               const Tile& tile, const Layout& layout, Await await_folds) {
-  const Segment& segment = copy.context.segments[tile.segment];
-  const uint32_t changed = disturb<Only>(values, copy, segment, layout);
+                               const Segment& segment, const Chain& chain, const Layout& layout,
+                               Await await_folds) {
+  const uint32_t changed = disturb(values, copy, segment, chain, layout);
   await_folds();
   if (segment.folded)
     apply_fold(values, copy.at<const float>(segment.fold_scale), segment.geometry, layout);
-  store_lanes(values, copy.at(segment.target), segment.written, tile.size, layout);
+  store_lanes(values, copy.at(segment.target), segment.written, segment.geometry.size, layout);
   return changed;
 }
 
@@ -110,7 +110,7 @@ JOSTLE_HD Quartet fold_input(const Copy& copy, const Fold& fold, int input, uint
   const LaneLayout<4, 4> layout{first};
   const Segment& segment = copy.context.segments[index];
   Quartet values = load_lanes(copy.source + segment.source, segment.stored, fold.channels, layout);
-  changed += disturb<AnyKind>(values, copy, segment, layout);
+  changed += disturb(values, copy, segment, AnyChain(copy, segment), layout);
   return values;
 }
 

@@ -153,7 +153,10 @@ KernelProgram ProgramBuilder::finish() {
     for (uint32_t point = 0; point < study_.points.size(); ++point)
       kinds.insert(study_.stage(point, perturbation).kind());
   }
-  if (kinds.size() == 1) program_.kind = *kinds.begin();
+  if (kinds.size() == 1 && std::ranges::all_of(program_.segments, [](const Segment& segment) {
+        return segment.steps <= 1;
+      }))
+    program_.kind = *kinds.begin();
   if (is_worth_patching()) {
     program_.tile_states =
         allocate(program_.every_trial.tiles.size() * sizeof(TileState), true).offset;

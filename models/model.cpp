@@ -89,9 +89,10 @@ std::string Model::describe(ValueId value) const {
 }
 
 Model load_model(const std::filesystem::path& path) {
+  const std::string stamp = stamp_of(path);
   const MappedFile file(path);
   Pt2Archive archive(file);
-  Model model{.path = path, .hash = digest(file.bytes())};
+  Model model{.path = path, .stamp = stamp, .hash = digest(file.bytes())};
   try {
     const std::vector<at::Tensor> stored = read_program(archive, model);
     require_inference_only(model.graph);

@@ -42,6 +42,7 @@ struct SizeRange {
 
 struct Model {
   std::filesystem::path path;
+  std::string stamp;  // of the file as it was read
   std::string hash;
   std::string torch_version;  // that exported it
 

@@ -3,6 +3,13 @@
 // format version.
 #pragma once
 
+// From a 64-bit product, nvcc makes a third more instructions for each round.
+#ifdef __CUDA_ARCH__
+#define R123_USE_64BIT 0
+#define R123_USE_PHILOX_64BIT 0
+#define R123_USE_MULHILO32_MULHI_INTRIN 1
+#define R123_MULHILO32_MULHI_INTRIN __umulhi
+#endif
 #include <Random123/philox.h>
 
 #include "perturbations/portable.h"

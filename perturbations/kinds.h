@@ -22,6 +22,7 @@ struct KindList {};
 
 using AllKinds = KindList<  //
     RareTable,              //
+    ShortTable,             //
     Table,                  //
     Scale,                  //
     Gaussian,               //

@@ -136,7 +136,8 @@ struct NumberFormat {
 
   JOSTLE_HD float value_of(uint32_t code, const Scene& scene, uint32_t element) const {
     const float units = encoding(scene.native).decode(code);
-    return is_scaled() ? units * scale_at(scene, element) : units;
+    // Devices differ in which NaN a product gives.
+    return is_scaled() && units == units ? units * scale_at(scene, element) : units;
   }
 
  private:

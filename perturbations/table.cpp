@@ -33,11 +33,7 @@ struct Entries {
   double total() const { return std::accumulate(probabilities.begin(), probabilities.end(), 0.0); }
 
   Table table(Arena& arena) const {
-    Table made{{}, Categorical::of(probabilities, arena), arena.keep(factors)};
-    if (std::ranges::all_of(factors, fits_float)) {
-      made.plain_factors = arena.keep(std::vector<float>(factors.begin(), factors.end()));
-    }
-    return made;
+    return {{}, Categorical::of(probabilities, arena), arena.keep(factors)};
   }
 };
 
@@ -51,6 +47,23 @@ Effect Table::effect(const Exposure& exposure) const {
     effect.add_factor(factor, exposure.peak);
   }
   return effect;
+}
+
+bool ShortTable::suits(Fields& fields) {
+  const auto factors = Entries::read(fields, true).factors;
+  return factors.size() <= kMost && std::ranges::all_of(factors, fits_float);
+}
+
+ShortTable ShortTable::parse(Fields& fields) {
+  ShortTable made{{}, Table::parse(fields)};
+  const std::byte* arena = fields.arena().bytes().data();
+  const auto& [boundaries, fractions] = made.table.choice;
+  for (const Boundary& boundary :
+       std::span(boundaries.in(arena), boundaries.size).subspan(fractions)) {
+    made.starts[made.count] = boundary.high;
+    made.factors[made.count++] = static_cast<float>(made.table.factors.in(arena)[boundary.outcome]);
+  }
+  return made;
 }
 
 bool RareTable::suits(Fields& fields) {

@@ -13,22 +13,68 @@ struct Table : KindDefaults {
 
   Categorical choice;
   Slice<double> factors;
-  Slice<float> plain_factors;  // the same, or empty if one lies outside fp32's range
 
   static Table parse(Fields& fields);
   Effect effect(const Exposure& exposure) const;
 
   template <class Site>
   JOSTLE_HD void apply(typename Site::Values& values, const Site& site) const {
-    if (plain_factors.size != 0) {
-      const auto drawn = choice.pick(plain_factors.in(site.arena), site, 0);
-      JOSTLE_UNROLL
-      for (int i = 0; i < Site::kLanes; ++i) values[i] *= drawn[i];
-    } else {
-      const auto drawn = choice.pick(factors.in(site.arena), site, 0);
-      JOSTLE_UNROLL
-      for (int i = 0; i < Site::kLanes; ++i) values[i] = times_factor(values[i], drawn[i]);
+    const auto drawn = choice.pick(factors.in(site.arena), site, 0);
+    JOSTLE_UNROLL
+    for (int i = 0; i < Site::kLanes; ++i) values[i] = times_factor(values[i], drawn[i]);
+  }
+};
+
+// A few factors within fp32's range, which a kernel can hold in registers. It draws as Table does.
+struct ShortTable : KindDefaults {
+  static constexpr const char* kName = "table";
+  static constexpr int kMost = 7;
+
+  Table table;
+  Lanes<uint32_t, kMost> starts;  // of each factor's whole words
+  Lanes<float, kMost> factors;
+  int count;
+
+  static bool suits(Fields& fields);
+  static ShortTable parse(Fields& fields);
+  Effect effect(const Exposure& exposure) const { return table.effect(exposure); }
+
+  template <class Site>
+  JOSTLE_HD void apply(typename Site::Values& values, const Site& site) const {
+    const auto words = site.words(0);
+    typename Site::Values drawn;
+    uint32_t least = UINT32_MAX;
+    JOSTLE_UNROLL
+    for (int i = 0; i < Site::kLanes; ++i) {
+      drawn[i] = factors[0];
+      least = words[i] < least ? words[i] : least;
     }
+    JOSTLE_UNROLL
+    for (int next = 1; next < kMost; ++next) {
+      if (next >= count) break;
+      JOSTLE_UNROLL
+      for (int i = 0; i < Site::kLanes; ++i)
+        drawn[i] = words[i] >= starts[next] ? factors[next] : drawn[i];
+    }
+    if (least < starts[0]) {
+      JOSTLE_UNROLL
+      for (int quad = 0; quad < Site::kQuads; ++quad)
+        set_quartet(drawn, quad,
+                    draw_exactly(table, site.arena, site.draws, site.element(4 * quad)));
+    }
+    JOSTLE_UNROLL
+    for (int i = 0; i < Site::kLanes; ++i) values[i] *= drawn[i];
+  }
+
+ private:
+  JOSTLE_HD_COLD static Quartet draw_exactly(Table table, const std::byte* arena, Draws draws,
+                                             uint32_t first) {
+    const Words words = draws.of_quad(first / 4, 0);
+    Quartet drawn;
+    for (int i = 0; i < 4; ++i)
+      drawn[i] = static_cast<float>(
+          table.factors.in(arena)[table.choice.pick_exactly(arena, draws, first + i, 0, words[i])]);
+    return drawn;
   }
 };
 

@@ -87,7 +87,7 @@ struct Group {
 
 }  // namespace
 
-void export_trials(const StoreReader& store, std::ostream& out) {
+void export_trials(const StoreReader& store, std::ostream& out, bool places) {
   const RunRecord& record = store.record();
   const Keys keys(record);
   std::vector<std::pair<Metric, bool>> columns;  // and whether this study has it
@@ -98,15 +98,26 @@ void export_trials(const StoreReader& store, std::ostream& out) {
     columns.emplace_back(metric, record.has(metric));
     out << kMetrics[metric].name << ',';
   }
-  out << keys.header(keys.leading(), keys.names().size()) << "device\n";
+  out << keys.header(keys.leading(), keys.names().size())
+      << (places ? "device,place\n" : "device\n");
+  std::map<std::pair<uint32_t, uint32_t>, std::string> place_from;
+  const auto place_of = [&](const TrialRow& row) {
+    return std::prev(place_from.upper_bound({row.point, row.trial}))->second;
+  };
 
   std::vector<DeviceRecord> devices;
   store.for_each_row([&](const TrialRow& row, size_t device) {
+    // Read here, where they are of the same moment as the rows.
+    if (places && place_from.empty()) {
+      for (const auto& [number, span, place] : store.spans_after(0, INT64_MAX))
+        place_from[{span.point, span.first}] = place;
+    }
     std::string line = keys.cells(row, 0, keys.leading());
     for (const auto& [metric, present] : columns)
       line += (present ? score_cell(metric, row.scores[metric]) : "") + ',';
     out << line << keys.cells(row, keys.leading(), keys.names().size())
-        << csv_text(device_at(device, devices, store).name) << '\n';
+        << csv_text(device_at(device, devices, store).name)
+        << (places ? ',' + csv_text(place_of(row)) : "") << '\n';
   });
 }
 

@@ -1,15 +1,16 @@
 #include "results/record.h"
 
+#include <iomanip>
+
 #include "support/errors.h"
 
 namespace jostle {
 namespace {
 
-template <class Names, class Projection>
-size_t position_of(const std::string& name, const Names& names, Projection projection) {
-  const auto found = std::ranges::find(names, name, projection);
-  if (found == names.end()) fail("unknown name '", name, "' in the stored record");
-  return found - names.begin();
+Precision precision_named(const std::string& name) {
+  const auto found = std::ranges::find(precision_names(), name);
+  if (found == precision_names().end()) fail("unknown precision '", name, "' in the stored record");
+  return static_cast<Precision>(found - precision_names().begin());
 }
 
 Json to_json(const RunRecord::Source& source) {
@@ -65,6 +66,7 @@ Json to_json(const RunRecord& record) {
             {"batch", plan.batch},
             {"threads", plan.threads},
             {"lockstep", plan.lockstep}}},
+          {"shard", {{"index", record.shard.index}, {"count", record.shard.count}}},
           {"versions", record.versions},
           {"samples", record.samples},
           {"targets", {{"tensors", record.target_tensors}, {"weights", record.target_weights}}},
@@ -87,19 +89,19 @@ RunRecord record_from(const Json& json) {
   record.data = {json.at("data").at("path"), json.at("data").at("hash")};
   record.output = json.at("output");
   const Json& plan = json.at("plan");
-  record.plan = {
-      static_cast<Precision>(position_of(plan.at("precision"), precision_names(), std::identity{})),
-      plan.at("rewrites"),
-      plan.at("folding"),
-      plan.at("batch"),
-      plan.at("threads"),
-      plan.at("lockstep")};
+  record.plan = {precision_named(plan.at("precision")),
+                 plan.at("rewrites"),
+                 plan.at("folding"),
+                 plan.at("batch"),
+                 plan.at("threads"),
+                 plan.at("lockstep")};
+  record.shard = {json.at("shard").at("index"), json.at("shard").at("count")};
   record.versions = json.at("versions");
   record.samples = json.at("samples");
   record.target_tensors = json.at("targets").at("tensors");
   record.target_weights = json.at("targets").at("weights");
   for (const Json& name : json.at("metrics")) {
-    record.metrics.push_back(static_cast<Metric>(position_of(name, kMetrics, &MetricInfo::name)));
+    record.metrics.push_back(metric_named(name.get<std::string>()).value());
   }
   json.at("class_sizes").get_to(record.class_sizes);
   json.at("columns").get_to(record.columns);
@@ -134,8 +136,27 @@ std::optional<std::string> difference(const RunRecord& a, const RunRecord& b) {
   return std::nullopt;
 }
 
-Study study_of(const RunRecord& record, const std::string& source) {
-  return parse_study(record.study, record.folder, source);
+Study study_of(const RunRecord& record, const std::string& source, bool needs_data) {
+  Json document = record.study;
+  if (!needs_data && (document["data"].contains("preset") || document["data"].contains("mean")))
+    document["data"] = {{"path", record.model.path}};
+  return parse_study(document, {record.folder}, source);
+}
+
+void require_same_run(const RunRecord& stored, const RunRecord& wanted, const std::string& folder) {
+  if (const auto other = difference(stored, wanted))
+    refuse(folder, " holds results for a different ", *other, ". Use another folder.");
+}
+
+std::string value_text(const Json& value) {
+  if (value.is_string()) return value.get<std::string>();
+  return value.is_number_float() ? concat(std::setprecision(5), value.get<double>()) : value.dump();
+}
+
+std::string place_text(const Json& values) {
+  std::vector<std::string> parts;
+  for (const auto& [key, value] : values.items()) parts.push_back(key + " " + value_text(value));
+  return parts.empty() ? "" : " at " + join(parts);
 }
 
 }  // namespace jostle

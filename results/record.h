@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "study/json.h"
+#include "study/schedule.h"
 #include "study/study.h"
 
 namespace jostle {
@@ -29,6 +30,7 @@ struct RunRecord {
   Source data;
   std::string output;
   Plan plan;
+  Shard shard;
   Json versions;
   uint64_t samples = 0;
   uint64_t target_tensors = 0;
@@ -61,7 +63,14 @@ Json scores_to_json(const Scores& scores, const std::vector<Metric>& metrics);
 // Says what keeps rows of the two from standing side by side, if anything does.
 std::optional<std::string> difference(const RunRecord& a, const RunRecord& b);
 
-// The study that a record was made from.
-Study study_of(const RunRecord& record, const std::string& source);
+// Refuses to go on with a run in `folder` that differs.
+void require_same_run(const RunRecord& stored, const RunRecord& wanted, const std::string& folder);
+
+// As in " at sigma 0.1, protection ecc".
+std::string place_text(const Json& values);
+std::string value_text(const Json& value);
+
+// The study that a record was made from. Unless it needs them, its images may be gone.
+Study study_of(const RunRecord& record, const std::string& source, bool needs_data);
 
 }  // namespace jostle

@@ -65,11 +65,7 @@ const fs::path& made(const fs::path& folder) {
 
 // The database appears under its name only once it is whole, so a kill leaves nothing half-made.
 Database create(const fs::path& folder, const RunRecord& record) {
-  for (const char* name : {"results.sqlite", "summary.json", "report.html"}) {
-    if (fs::exists(folder / name)) {
-      refuse((folder / name).string(), " is already there. Use another folder.");
-    }
-  }
+  require_no_results(folder);
   const fs::path partial = folder / "results.sqlite.partial";
   for (const char* leftover : {".partial", "-wal", "-shm"}) {
     fs::remove(database_in(folder).string() + leftover);
@@ -78,11 +74,14 @@ Database create(const fs::path& folder, const RunRecord& record) {
     const Database database(partial, true);
     const std::string scores = score_columns(record, " REAL", " BLOB");
     database.execute(concat(
-        "PRAGMA journal_mode = MEMORY; BEGIN; PRAGMA application_id = ", kApplicationId,
-        "; PRAGMA user_version = ", kFormatVersion, "; CREATE TABLE run (record TEXT NOT NULL);",
+        "PRAGMA journal_mode = MEMORY; PRAGMA synchronous = OFF; BEGIN; PRAGMA application_id = ",
+        kApplicationId, "; PRAGMA user_version = ", kFormatVersion,
+        "; CREATE TABLE run (record TEXT NOT NULL);",
         "CREATE TABLE devices (device INTEGER PRIMARY KEY, name TEXT NOT NULL UNIQUE);",
         "CREATE TABLE baselines (device INTEGER NOT NULL, baseline INTEGER NOT NULL, ", scores,
         ", PRIMARY KEY (device, baseline));",
+        "CREATE TABLE spans (span INTEGER PRIMARY KEY, point INTEGER NOT NULL, ",
+        "first INTEGER NOT NULL, count INTEGER NOT NULL, place TEXT NOT NULL);",
         "CREATE TABLE trials (point INTEGER NOT NULL, trial INTEGER NOT NULL, ",
         "device INTEGER NOT NULL, ", scores, fault_columns(record, true),
         ", PRIMARY KEY (point, trial)) WITHOUT ROWID;"));
@@ -133,12 +132,30 @@ std::vector<DeviceRecord> StoreReader::devices() const {
   return devices;
 }
 
-uint64_t StoreReader::row_count() const { return database_.integer("SELECT count(*) FROM trials"); }
+uint64_t StoreReader::span_count() const {
+  return database_.integer("SELECT max(span) FROM spans");
+}
 
-void StoreReader::for_each_row(const RowVisitor& visit) const {
-  Statement query =
-      database_.prepare(concat("SELECT point, trial, device, ", score_columns(record_),
-                               fault_columns(record_), " FROM trials ORDER BY point, trial"));
+std::vector<StoredSpan> StoreReader::spans_after(uint64_t cursor, uint64_t enough_rows) const {
+  Statement query = database_.prepare(
+      "SELECT span, point, first, count, place FROM spans WHERE span > ? ORDER BY span");
+  query.with(static_cast<int64_t>(std::min<uint64_t>(cursor, INT64_MAX)));
+  const auto number = [&](int column) { return static_cast<uint32_t>(query.integer(column)); };
+  std::vector<StoredSpan> spans;
+  for (uint64_t rows = 0; rows < enough_rows && query.step(); rows += number(3))
+    spans.push_back({number(0), {number(1), number(2), number(3)}, query.text(4)});
+  return spans;
+}
+
+void StoreReader::for_each_row(const RowVisitor& visit, std::optional<TrialSpan> only) const {
+  Statement query = database_.prepare(
+      concat("SELECT point, trial, device, ", score_columns(record_), fault_columns(record_),
+             " FROM trials", only ? " WHERE point = ? AND trial >= ? AND trial < ?" : "",
+             " ORDER BY point, trial"));
+  if (only)
+    query.with(int64_t{only->point})
+        .with(int64_t{only->first})
+        .with(int64_t{only->first} + only->count);
   std::map<std::string, uint32_t> targets;
   for (const auto& name : record_.fault_tensors) targets.emplace(name, targets.size());
   TrialRow row{};
@@ -156,6 +173,13 @@ void StoreReader::for_each_row(const RowVisitor& visit) const {
                 static_cast<float>(query.real(next + 3)), static_cast<float>(query.real(next + 4))};
     }
     visit(row, query.integer(2));
+  }
+}
+
+void require_no_results(const fs::path& folder) {
+  for (const char* name : {"results.sqlite", "summary.json", "report.html"}) {
+    if (fs::exists(folder / name))
+      refuse((folder / name).string(), " is already there. Use another folder.");
   }
 }
 
@@ -180,6 +204,7 @@ StoreWriter::StoreWriter(const fs::path& folder)
 StoreWriter::StoreWriter(const fs::path& folder, RunRecord record)
     : FolderLock(made(folder)), StoreReader(create(folder, record)) {
   record_ = std::move(record);
+  unsynced_since_ = std::chrono::steady_clock::now();
 }
 
 StoreWriter::~StoreWriter() {
@@ -192,8 +217,16 @@ StoreWriter::~StoreWriter() {
 }
 
 void StoreWriter::begin_writing() {
-  if (std::exchange(writing_, true)) return;
-  database_.execute("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL");
+  // Syncing guards against a power cut, not a kill. It would take longer than a short run does, and
+  // a new store has nothing to lose in its first second.
+  if (!std::exchange(writing_, true))
+    database_.execute(concat("PRAGMA synchronous = ", unsynced_since_ ? "OFF" : "NORMAL",
+                             "; PRAGMA journal_mode = WAL"));
+  if (unsynced_since_ &&
+      std::chrono::steady_clock::now() - *unsynced_since_ > std::chrono::seconds(1)) {
+    unsynced_since_.reset();
+    database_.execute("PRAGMA synchronous = NORMAL; PRAGMA wal_checkpoint");
+  }
 }
 
 void StoreWriter::update_record(RunRecord record) {
@@ -223,12 +256,20 @@ size_t StoreWriter::add_device(const DeviceRecord& device) {
   return position;
 }
 
-void StoreWriter::add_rows(const std::vector<TrialRow>& rows, size_t device) {
+void StoreWriter::add_rows(const std::vector<TrialRow>& rows, size_t device,
+                           const std::string& place) {
+  if (rows.empty()) return;
   begin_writing();
   Statement insert =
       database_.prepare(concat("INSERT INTO trials VALUES (?, ?, ?, ", score_parameters(record_),
                                record_.fault_tensors.empty() ? ")" : ", ?, ?, ?, ?, ?)"));
   database_.transact([&] {
+    database_.prepare("INSERT INTO spans VALUES (NULL, ?, ?, ?, ?)")
+        .with(int64_t{rows[0].point})
+        .with(int64_t{rows[0].trial})
+        .with(std::ssize(rows))
+        .with(place)
+        .step();
     for (const TrialRow& row : rows) {
       insert.with(int64_t{row.point}).with(int64_t{row.trial}).with(static_cast<int64_t>(device));
       with_scores(insert, record_, row);

@@ -1,6 +1,8 @@
 // A result folder's database. docs/results.md describes the format.
 #pragma once
 
+#include <chrono>
+
 #include "results/record.h"
 #include "results/sqlite.h"
 
@@ -16,6 +18,13 @@ struct DeviceRecord {
   const Scores& clean() const { return baselines.at(0).scores; }
 };
 
+// Rows that were stored together.
+struct StoredSpan {
+  uint64_t number;  // from 1, in the order that they came
+  TrialSpan span;
+  std::string place;  // where they ran
+};
+
 class StoreReader {
  public:
   explicit StoreReader(const std::filesystem::path& folder);
@@ -24,11 +33,13 @@ class StoreReader {
 
   const RunRecord& record() const { return record_; }
   std::vector<DeviceRecord> devices() const;
-  uint64_t row_count() const;
+  uint64_t span_count() const;
+  // Those after number `cursor`, until they hold `enough_rows`.
+  std::vector<StoredSpan> spans_after(uint64_t cursor, uint64_t enough_rows) const;
 
   // In order of point and trial. `device` is a position in devices().
   using RowVisitor = std::function<void(const TrialRow& row, size_t device)>;
-  void for_each_row(const RowVisitor& visit) const;
+  void for_each_row(const RowVisitor& visit, std::optional<TrialSpan> only = {}) const;
 
  protected:
   explicit StoreReader(Database database) : database_(std::move(database)) {}
@@ -37,6 +48,9 @@ class StoreReader {
   Database database_;
   RunRecord record_;
 };
+
+// Refuses a folder that holds any file of a result.
+void require_no_results(const std::filesystem::path& folder);
 
 // Holds a folder against every other writer, in this process or another, until it is destroyed.
 class FolderLock {
@@ -65,13 +79,14 @@ class StoreWriter : private FolderLock, public StoreReader {
   // Returns its position. A device of the same name is added once.
   size_t add_device(const DeviceRecord& device);
 
-  // The rows survive the process being killed once this returns.
-  void add_rows(const std::vector<TrialRow>& rows, size_t device);
+  // The rows are consecutive. They survive the process being killed once this returns.
+  void add_rows(const std::vector<TrialRow>& rows, size_t device, const std::string& place);
 
  private:
   void begin_writing();
 
   bool writing_ = false;
+  std::optional<std::chrono::steady_clock::time_point> unsynced_since_;
 };
 
 }  // namespace jostle

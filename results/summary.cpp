@@ -1,6 +1,7 @@
 #include "results/summary.h"
 
 #include "results/findings.h"
+#include "support/files.h"
 
 namespace jostle {
 namespace {
@@ -128,6 +129,11 @@ Json summarise(const StoreReader& store) {
     summary["vulnerable_parameters"] = found;
   summary["points"] = std::move(points);
   return summary;
+}
+
+void write_summary(const Json& summary, const std::filesystem::path& folder) {
+  write_atomically(folder / "summary.json",
+                   [&](std::ostream& out) { out << json_text(summary, 1) << '\n'; });
 }
 
 }  // namespace jostle

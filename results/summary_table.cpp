@@ -11,11 +11,6 @@ using Row = std::vector<std::string>;
 
 constexpr size_t kMostRanked = 20;
 
-std::string value_text(const Json& value) {
-  if (value.is_string()) return value.get<std::string>();
-  return value.is_number_float() ? concat(std::setprecision(5), value.get<double>()) : value.dump();
-}
-
 std::string score_text(const Json& value, bool is_share) {
   return is_share ? concat(std::fixed, std::setprecision(4), value.get<double>())
                   : value_text(value);
@@ -25,20 +20,12 @@ std::string interval_text(const Json& interval, bool is_share) {
   return score_text(interval[0], is_share) + " to " + score_text(interval[1], is_share);
 }
 
-// As in " at sigma 0.1, protection ecc".
-std::string place_text(const Json& values) {
-  std::vector<std::string> parts;
-  for (const auto& [key, value] : values.items()) parts.push_back(key + " " + value_text(value));
-  return parts.empty() ? "" : " at " + join(parts);
-}
-
 class TablePrinter {
  public:
   explicit TablePrinter(const Json& summary)
       : summary_(summary),
         headline_(summary.at("headline")),
-        metric_(static_cast<Metric>(std::ranges::find(kMetrics, headline_, &MetricInfo::name) -
-                                    kMetrics.begin())),
+        metric_(metric_named(headline_).value()),
         is_share_(kMetrics[metric_].is_share) {}
 
   std::string text() const { return baselines() + "\n" + points() + rankings() + findings(); }

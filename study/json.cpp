@@ -12,15 +12,15 @@ namespace {
 
 constexpr size_t kLargestDocument = size_t{16} << 20;
 
-Json to_json(const toml::node& node) {
+Json json_from_toml(const toml::node& node) {
   if (const auto* table = node.as_table()) {
     Json object = Json::object();
-    for (const auto& [key, value] : *table) object[std::string(key.str())] = to_json(value);
+    for (const auto& [key, value] : *table) object[std::string(key.str())] = json_from_toml(value);
     return object;
   }
   if (const auto* array = node.as_array()) {
     Json list = Json::array();
-    for (const auto& item : *array) list.push_back(to_json(item));
+    for (const auto& item : *array) list.push_back(json_from_toml(item));
     return list;
   }
   if (const auto* integer = node.as_integer()) return integer->get();
@@ -53,23 +53,27 @@ std::string json_text(const Json& value, int indent) {
 }
 
 Json read_document(const std::filesystem::path& path) {
-  const MappedFile file(path);
-  const std::string_view text = as_text(file.bytes());
+  return parse_document(as_text(MappedFile(path).bytes()), path);
+}
+
+Json parse_document(std::string_view text, const std::string& source) {
   if (text.size() > kLargestDocument) {
-    refuse(path.string(), ": a study file holds at most 16 MiB. Is this the right file?");
+    refuse(source, ": a study file holds at most 16 MiB. Is this the right file?");
   }
   try {
-    if (path.extension() != ".json") return to_json(toml::parse(text));
+    const size_t start = text.find_first_not_of(" \t\r\n\xEF\xBB\xBF");
+    if (start == std::string_view::npos || text[start] != '{')
+      return json_from_toml(toml::parse(text));
     return Json::parse(text, [&](int depth, Json::parse_event_t /*event*/, Json& /*parsed*/) {
       constexpr int kDeepest = 32;
-      if (depth > kDeepest) refuse(path.string(), ": nested more than 32 levels deep.");
+      if (depth > kDeepest) refuse(source, ": nested more than 32 levels deep.");
       return true;
     });
   } catch (const toml::parse_error& error) {
-    refuse(path.string(), ", line ", error.source().begin.line, ": ", error.description(),
+    refuse(source, ", line ", error.source().begin.line, ": ", error.description(),
            ". A study is TOML, saved as UTF-8.");
   } catch (const Json::exception& error) {
-    refuse(path.string(), ": not valid JSON: ", error.what());
+    refuse(source, ": not valid JSON: ", error.what());
   }
 }
 

@@ -18,7 +18,8 @@ std::optional<double> number_in(const Json& value);
 // Valid JSON whatever bytes the user's names and paths hold.
 std::string json_text(const Json& value, int indent = -1);
 
-// A study file, TOML or (by its extension) JSON.
+// A study, as TOML or JSON. `source` names it in messages.
+Json parse_document(std::string_view text, const std::string& source);
 Json read_document(const std::filesystem::path& path);
 
 }  // namespace jostle

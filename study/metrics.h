@@ -4,6 +4,7 @@
 #include <array>
 #include <cstdint>
 #include <optional>
+#include <string_view>
 #include <vector>
 
 namespace jostle {
@@ -48,6 +49,13 @@ inline constexpr std::array<MetricInfo, kMetricCount> kMetrics{{
     {"perplexity", false, false},
     {"changed_activations", false, false},
 }};
+
+inline std::optional<Metric> metric_named(std::string_view name) {
+  for (int metric = 0; metric < kMetricCount; ++metric) {
+    if (kMetrics[metric].name == name) return static_cast<Metric>(metric);
+  }
+  return std::nullopt;
+}
 
 using Scores = std::array<double, kMetricCount>;
 

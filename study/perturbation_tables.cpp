@@ -82,7 +82,7 @@ class TablesReader {
     }
     study_.protections.emplace_back();
     for (Section& section : protect_sections_) {
-      Protection protection = Protection::parse(section, study_.folder);
+      Protection protection = Protection::parse(section, study_.places);
       if (std::ranges::count(study_.protections, protection.name, &Protection::name) != 0) {
         section.reject("name",
                        concat("is '", protection.name, "', like another's. Give it its own."));

@@ -137,7 +137,7 @@ size_t PointFields::choice(const std::string& key, const std::vector<std::string
 
 // A file's contents, not its name, are part of what a study means.
 std::filesystem::path PointFields::file_at(const std::string& key) {
-  auto path = section_.path(key, reading_.study.folder);
+  auto path = section_.path(key, reading_.study.places);
   if (perturbation_.scans_tensors && perturbation_.named_by_file) {
     reject("each", "cannot be used with a file that names the tensors. Give targets too.");
   }

@@ -5,7 +5,7 @@
 
 namespace jostle {
 
-Protection Protection::parse(Section& section, const std::filesystem::path& folder) {
+Protection Protection::parse(Section& section, Places& places) {
   section.require("kind");
   const auto kinds = section.words("kind");
   for (const auto& kind : kinds) {
@@ -35,7 +35,7 @@ Protection Protection::parse(Section& section, const std::filesystem::path& fold
   if (has("range")) protection.modules = section.words("modules");
   if (has("range") || has("clip"))
     protection.zeroes = section.choice("outside", {"clamp", "zero"}) == 1;
-  if (has("recalibrate")) protection.calibration = section.path("data", folder);
+  if (has("recalibrate")) protection.calibration = section.path("data", places);
   section.finish();
   return protection;
 }

@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "perturbations/protection.h"
+#include "study/places.h"
 
 namespace jostle {
 
@@ -24,7 +25,7 @@ struct Protection {
   bool zeroes = false;  // what is out of range, rather than clamping it
   std::optional<std::filesystem::path> calibration;  // for batch norms
 
-  static Protection parse(Section& section, const std::filesystem::path& folder);
+  static Protection parse(Section& section, Places& places);
   nlohmann::ordered_json meaning() const;
 };
 

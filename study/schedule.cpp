@@ -11,12 +11,6 @@ uint32_t look_after(uint32_t trials) {
   return trials + std::max(kLeastStep, trials / 4);
 }
 
-// Points take turns at the first share, so that few trials still spread over all shards.
-std::pair<uint32_t, uint32_t> share_of(uint32_t point, uint64_t trials, const Shard& shard) {
-  const uint64_t turn = (uint64_t{shard.index} + point) % shard.count;
-  return {trials * turn / shard.count, trials * (turn + 1) / shard.count};
-}
-
 }  // namespace
 
 Schedule::Schedule(Agenda agenda)
@@ -31,7 +25,7 @@ Schedule::Schedule(Agenda agenda)
     if (agenda_.goals.stop) {
       advance(point);
     } else {
-      const auto [first, end] = share_of(point, agenda_.points[point].trials, agenda_.shard);
+      const auto [first, end] = agenda_.shard.share_of(point, agenda_.points[point].trials);
       offer(point, first, end);
     }
   }
@@ -48,7 +42,7 @@ double Schedule::observation(const TrialRow& row) const {
 
 void Schedule::record(const TrialRow& row) {
   Progress& progress = progress_[row.point];
-  const auto [first, end] = share_of(row.point, agenda_.points[row.point].trials, agenda_.shard);
+  const auto [first, end] = agenda_.shard.share_of(row.point, agenda_.points[row.point].trials);
   if (row.trial < first || row.trial >= end) return;
   if (row.trial >= progress.offered) {
     progress.ahead[row.trial] = observation(row);

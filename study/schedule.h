@@ -11,6 +11,14 @@ namespace jostle {
 struct Shard {
   uint32_t index = 0;
   uint32_t count = 1;
+
+  bool operator==(const Shard&) const = default;
+  // Its first trial of the point, and one past its last. Points take turns at the first share, so
+  // that few trials still spread over all shards.
+  std::pair<uint32_t, uint32_t> share_of(uint32_t point, uint64_t trials) const {
+    const uint64_t turn = (uint64_t{index} + point) % count;
+    return {trials * turn / count, trials * (turn + 1) / count};
+  }
 };
 
 // What a run sets out to do.

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "support/errors.h"
+#include "support/files.h"
 
 namespace jostle {
 
@@ -93,11 +94,13 @@ std::vector<std::string> Section::words(const std::string& key) {
   return words;
 }
 
-std::filesystem::path Section::path(const std::string& key, const std::filesystem::path& folder) {
+std::filesystem::path Section::path(const std::string& key, Places& places) {
   std::error_code error;
-  auto resolved = std::filesystem::weakly_canonical(folder / text(key), error);
+  auto resolved = std::filesystem::weakly_canonical(places.folder / text(key), error);
   if (error) reject(key, concat("cannot be followed: ", error.message(), "."));
-  return resolved;
+  if (places.root && !lies_under(resolved, *places.root))
+    reject(key, "leads out of the service's root. Put the file under it, or upload it.");
+  return places.named[text(key)] = resolved;
 }
 
 size_t Section::choice(const std::string& key, const std::vector<std::string>& options) {

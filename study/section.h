@@ -5,6 +5,7 @@
 
 #include "perturbations/fields.h"
 #include "study/json.h"
+#include "study/places.h"
 
 namespace jostle {
 
@@ -31,7 +32,7 @@ class Section {
   std::string text(const std::string& key);
   std::optional<std::vector<std::string>> texts(const std::string& key);  // or one text
   std::vector<std::string> words(const std::string& key);  // numbers too; none if absent
-  std::filesystem::path path(const std::string& key, const std::filesystem::path& folder);
+  std::filesystem::path path(const std::string& key, Places& places);
   size_t choice(const std::string& key, const std::vector<std::string>& options);
 
   // Convert a value found under `key`.

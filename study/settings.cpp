@@ -11,17 +11,9 @@ namespace {
 std::optional<uint64_t> memory_size(Section& run) {
   const Json* given = run.find("memory");
   if (given == nullptr || !given->is_string()) return run.integer("memory", 1, uint64_t{1} << 53);
-  static const std::map<std::string, double> units{
-      {"B", 1},        {"KB", 1e3},     {"MB", 1e6},     {"GB", 1e9},    {"TB", 1e12},
-      {"KiB", 0x1p10}, {"MiB", 0x1p20}, {"GiB", 0x1p30}, {"TiB", 0x1p40}};
-  std::istringstream text(given->get<std::string>());
-  double amount = 0;
-  std::string unit;
-  text >> amount >> unit;
-  if (!units.contains(unit) || !text.eof() || amount <= 0 || amount * units.at(unit) > 0x1p53) {
-    run.expected("memory", R"(a size such as "8 GiB" or "500 MB")", *given);
-  }
-  return static_cast<uint64_t>(amount * units.at(unit));
+  const auto bytes = parse_bytes(*given);
+  if (!bytes) run.expected("memory", R"(a size such as "8 GiB" or "500 MB")", *given);
+  return bytes;
 }
 
 }  // namespace
@@ -47,6 +39,12 @@ RunSettings RunSettings::parse(Section& run) {
   if (run.find("resident") != nullptr) settings.resident = run.flag("resident", true);
   run.finish();
   return settings;
+}
+
+std::string RunSettings::meaning() const {
+  return json_text({devices, precision, rewrites, batch.value_or(0), streams.value_or(0),
+                    threads.value_or(0), lockstep.value_or(0), memory.value_or(0),
+                    resident.has_value(), resident.value_or(false), keeps_outputs, takes_inputs});
 }
 
 ScoreSettings ScoreSettings::parse(Section& score) {

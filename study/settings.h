@@ -30,7 +30,13 @@ struct RunSettings {
   std::optional<uint64_t> memory;  // bytes on each device
   std::optional<bool> resident;    // whether the data stays on the device
 
+  // These are no keys. The service sets them.
+  bool keeps_outputs = false;
+  bool takes_inputs = false;  // other than the study's data
+
   static RunSettings parse(Section& run);
+  // Equal for equal settings.
+  std::string meaning() const;
 };
 
 // The [score] table.
@@ -51,6 +57,8 @@ struct Plan {
   int64_t batch = 1;
   int threads = 1;   // for each stream on the CPU
   int lockstep = 1;  // trials in each launch
+
+  bool operator==(const Plan&) const = default;
 };
 
 }  // namespace jostle

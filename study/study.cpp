@@ -42,8 +42,8 @@ std::optional<uint32_t> Study::recorded_fault() const {
                              : std::nullopt;
 }
 
-Study parse_study(const Json& document, const std::filesystem::path& folder,
-                  const std::string& source, Resources* resources) {
+Study parse_study(const Json& document, const Places& places, const std::string& source,
+                  Resources* resources) {
   Section top(document, source, "");
   Section model = top.table("model");
   Section data = top.table("data");
@@ -53,19 +53,27 @@ Study parse_study(const Json& document, const std::filesystem::path& folder,
 
   Study study;
   study.source = source;
-  study.folder = std::filesystem::absolute(folder.empty() ? "." : folder);
+  study.places = {std::filesystem::absolute(places.folder.empty() ? "." : places.folder),
+                  places.root};
   study.seed = top.integer("seed", 0, UINT64_MAX).value_or(0);
   study.asked_trials = top.integer("trials", 1, INT32_MAX);
   study.goals = Goals::parse(top);
   top.finish();
 
-  study.model = model.path("path", study.folder);
+  study.model = model.path("path", study.places);
   if (const Json* output = model.find("output")) {
     study.output = output->is_number_integer() ? json_text(*output) : model.text("output");
   }
   model.finish();
-  study.data = data.path("path", study.folder);
-  if (data.find("labels") != nullptr) study.labels = data.path("labels", study.folder);
+  study.data = data.path("path", study.places);
+  if (ImageSettings::apply_to(study.data)) {
+    study.images = ImageSettings::parse(data, study.places);
+  } else if (data.contains("preset") || data.contains("mean")) {
+    data.reject("path", concat("is ", study.data.string(),
+                               ", which is no folder or CSV of images. Check the path."));
+  } else if (data.find("labels") != nullptr) {
+    study.labels = data.path("labels", study.places);
+  }
   data.finish();
   study.run = RunSettings::parse(run);
   study.score = ScoreSettings::parse(score);
@@ -84,7 +92,7 @@ Study parse_study(const Json& document, const std::filesystem::path& folder,
 }
 
 Study load_study(const std::filesystem::path& path) {
-  return parse_study(read_document(path), path.parent_path(), path.string());
+  return parse_study(read_document(path), {path.parent_path()}, path.string());
 }
 
 }  // namespace jostle

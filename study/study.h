@@ -8,6 +8,7 @@
 
 #include "perturbations/stage.h"
 #include "study/goals.h"
+#include "study/image_settings.h"
 #include "study/protections.h"
 #include "study/settings.h"
 #include "study/sweep.h"
@@ -71,10 +72,10 @@ struct Baseline {
 };
 
 struct Study {
-  std::string source;            // names the study in messages
-  std::filesystem::path folder;  // where its relative paths start
-  std::string document;          // as JSON, which parse_study() reads back
-  std::string identity;          // as JSON, all that gives a row its meaning, in one spelling
+  std::string source;  // names the study in messages
+  Places places;
+  std::string document;  // as JSON, which parse_study() reads back
+  std::string identity;  // as JSON, all that gives a row its meaning, in one spelling
 
   uint64_t seed = 0;
   std::optional<uint32_t> asked_trials;
@@ -82,6 +83,7 @@ struct Study {
   std::optional<std::string> output;
   std::filesystem::path data;
   std::optional<std::filesystem::path> labels;
+  std::optional<ImageSettings> images;
   RunSettings run;
   ScoreSettings score;
   Goals goals;
@@ -109,9 +111,9 @@ struct Study {
   std::optional<uint32_t> recorded_fault() const;
 };
 
-// Relative paths start at `folder`. Without resources, the study is checked as far as it can be
+//  Without resources, the study is checked as far as it can be
 // alone, but it has no targets and cannot run.
-Study parse_study(const nlohmann::ordered_json& document, const std::filesystem::path& folder,
+Study parse_study(const nlohmann::ordered_json& document, const Places& places,
                   const std::string& source, Resources* resources = nullptr);
 
 Study load_study(const std::filesystem::path& path);

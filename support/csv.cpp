@@ -66,7 +66,7 @@ CsvTable CsvTable::read(const std::filesystem::path& path) {
 
   table.header = table.rows.front().cells;
   table.rows.erase(table.rows.begin());
-  for (std::string& name : table.header) std::ranges::transform(name, name.begin(), ::tolower);
+  for (std::string& name : table.header) name = lower_case(name);
   for (Row& row : table.rows) {
     while (row.cells.size() > table.header.size() && row.cells.back().empty()) row.cells.pop_back();
     if (row.cells.size() > table.header.size()) {

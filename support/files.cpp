@@ -2,9 +2,11 @@
 
 #include <fcntl.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 #include <unistd.h>
 #include <xxhash.h>
 
+#include <algorithm>
 #include <fstream>
 #include <iomanip>
 
@@ -43,7 +45,7 @@ uint64_t stable_hash(std::string_view text, uint64_t seed) {
 
 void write_atomically(const std::filesystem::path& path,
                       const std::function<void(std::ostream&)>& write) {
-  const std::filesystem::path partial = concat(path.string(), ".", getpid(), ".partial");
+  const std::filesystem::path partial = concat(path.string(), ".", gettid(), ".partial");
   std::ofstream file(partial, std::ios::binary);
   if (!file) refuse(path.string(), ": cannot write it: ", last_error(), ". Choose another path.");
   try {
@@ -55,6 +57,39 @@ void write_atomically(const std::filesystem::path& path,
     std::filesystem::remove(partial);
     throw;
   }
+}
+
+std::string_view part_of(const MappedFile& file, uint64_t offset) {
+  constexpr size_t kPartBytes = 4 << 20;
+  return as_text(file.bytes()).substr(std::min<uint64_t>(offset, file.bytes().size()), kPartBytes);
+}
+
+std::string stamp_of(const std::filesystem::path& path) {
+  struct stat facts{};
+  stat(path.c_str(), &facts);
+  return concat(path.string(), " ", facts.st_ino, " ", facts.st_size, " ", facts.st_ctim.tv_sec,
+                ".", facts.st_ctim.tv_nsec);
+}
+
+bool lies_under(const std::filesystem::path& path, const std::filesystem::path& folder) {
+  std::error_code error;
+  // Once more, because "absent/../link" is at first only tidied to "link".
+  const auto followed =
+      std::filesystem::weakly_canonical(std::filesystem::weakly_canonical(path, error), error);
+  return !error && std::ranges::mismatch(folder, followed).in1 == folder.end();
+}
+
+ScratchFile::ScratchFile(const std::function<void(std::ostream&)>& write) {
+  std::string pattern = std::filesystem::temp_directory_path() / "jostle-XXXXXX";
+  if (mkdtemp(pattern.data()) == nullptr)
+    fail(pattern, ": cannot make this folder: ", last_error(), ".");
+  folder_ = pattern;
+  write_atomically(path(), write);
+}
+
+ScratchFile::~ScratchFile() {
+  std::error_code ignored;
+  std::filesystem::remove_all(folder_, ignored);
 }
 
 }  // namespace jostle

@@ -42,4 +42,27 @@ uint64_t stable_hash(std::string_view text, uint64_t seed);
 void write_atomically(const std::filesystem::path& path,
                       const std::function<void(std::ostream&)>& write);
 
+// As much from `offset` on as one message should carry.
+std::string_view part_of(const MappedFile& file, uint64_t offset);
+
+// Changes whenever the file does.
+std::string stamp_of(const std::filesystem::path& path);
+
+// With every link followed. `folder` has none.
+bool lies_under(const std::filesystem::path& path, const std::filesystem::path& folder);
+
+// A private temporary file, which goes when this does.
+class ScratchFile {
+ public:
+  explicit ScratchFile(const std::function<void(std::ostream&)>& write);
+  ScratchFile(const ScratchFile&) = delete;
+  ScratchFile& operator=(const ScratchFile&) = delete;
+  ~ScratchFile();
+
+  std::filesystem::path path() const { return folder_ / "file"; }
+
+ private:
+  std::filesystem::path folder_;
+};
+
 }  // namespace jostle

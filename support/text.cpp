@@ -8,6 +8,7 @@
 #include <charconv>
 #include <cmath>
 #include <iomanip>
+#include <map>
 #include <span>
 
 namespace jostle {
@@ -121,6 +122,25 @@ std::string aligned_table(const std::vector<std::vector<std::string>>& rows, siz
     text += line.erase(line.find_last_not_of(' ') + 1) + '\n';
   }
   return text;
+}
+
+std::string lower_case(std::string text) {
+  std::ranges::transform(text, text.begin(),
+                         [](unsigned char letter) { return std::tolower(letter); });
+  return text;
+}
+
+std::optional<uint64_t> parse_bytes(const std::string& text) {
+  static const std::map<std::string, double> units{
+      {"B", 1},        {"KB", 1e3},     {"MB", 1e6},     {"GB", 1e9},    {"TB", 1e12},
+      {"KiB", 0x1p10}, {"MiB", 0x1p20}, {"GiB", 0x1p30}, {"TiB", 0x1p40}};
+  std::istringstream words(text);
+  double amount = 0;
+  std::string unit;
+  words >> amount >> unit;
+  if (!units.contains(unit) || !words.eof() || amount <= 0 || amount * units.at(unit) > 0x1p53)
+    return std::nullopt;
+  return static_cast<uint64_t>(amount * units.at(unit));
 }
 
 }  // namespace jostle

@@ -34,6 +34,8 @@ std::optional<double> parse_number(std::string_view text);
 // "1.5 GiB (1610612736 bytes)"
 std::string bytes_text(uint64_t bytes);
 
+// From "8 GiB" or "500 MB".
+std::optional<uint64_t> parse_bytes(const std::string& text);
 // "11,689,512"
 std::string count_text(uint64_t count);
 
@@ -41,6 +43,7 @@ std::string count_text(uint64_t count);
 std::string counted(uint64_t count, std::string_view noun);
 
 std::string first_line(std::string_view text);
+std::string lower_case(std::string text);
 
 // Shell-style: * and ? match any characters, dots included; [0-3] matches one of a set.
 bool glob_matches(const std::string& pattern, const std::string& name);

@@ -42,7 +42,7 @@ Json study_on(const std::string& model, const std::string& device, const std::st
               extra);
 }
 
-Study parsed(const Json& study) { return parse_study(study, fixture(""), "study"); }
+Study parsed(const Json& study) { return parse_study(study, {fixture("")}, "study"); }
 
 std::vector<double> Results::column(Metric metric) const {
   std::vector<double> values;

@@ -1,6 +1,8 @@
 // What the suites share. It keeps LibTorch's headers, which are slow to compile, out of most.
 #pragma once
 
+// LibTorch's logging has a macro of the same name as doctest's.
+#undef CHECK
 #include <doctest/doctest.h>
 
 #include <filesystem>

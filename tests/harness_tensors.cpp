@@ -5,9 +5,6 @@
 #include "engine/replay.h"
 #include "kernels/backend.h"
 #include "models/precision.h"
-
-// LibTorch's logging has macros of the same names as doctest's.
-#undef CHECK
 #include "tests/harness.h"
 
 namespace jostle::test {

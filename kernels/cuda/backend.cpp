@@ -64,10 +64,20 @@ class CudaBackend final : public Backend {
 
   std::unique_ptr<Stream> open_stream(at::Device device,
                                       const StreamOptions& options) const override {
+    used_ = true;
     return cuda::open_stream(device, options);
   }
 
   const Launches& launches() const override { return launches_; }
+
+  std::optional<std::string> lasting_failure() const override {
+    if (!used_) return std::nullopt;
+    // Any other error is cleared by being read, and asking about a stream causes none.
+    cudaGetLastError();
+    const cudaError_t status = cudaStreamQuery(cudaStreamPerThread);
+    if (status == cudaSuccess || status == cudaErrorNotReady) return std::nullopt;
+    return cudaGetErrorString(status);
+  }
 
   bool convolve(const Convolution& convolution) const override {
     return cuda::convolve_with_own_kernel(convolution) || cuda::convolve_with_cudnn(convolution);
@@ -95,6 +105,7 @@ class CudaBackend final : public Backend {
 
  private:
   CudaLaunches launches_;
+  mutable std::atomic<bool> used_ = false;
 };
 
 }  // namespace

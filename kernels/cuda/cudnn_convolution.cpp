@@ -26,10 +26,7 @@ cudnnHandle_t handle_on_current_stream() {
   return handle;
 }
 
-int64_t alignment_of(const at::Tensor& tensor) {
-  const auto address = reinterpret_cast<uintptr_t>(tensor.data_ptr()) | 16U;
-  return static_cast<int64_t>(address & -address);
-}
+constexpr int64_t kAlignment = 16;
 
 // ATen leaves the strides of axes of length one arbitrary; cuDNN reads the layout from them.
 std::vector<int64_t> channels_last_strides(at::IntArrayRef sizes, int64_t pixel_stride) {
@@ -54,7 +51,7 @@ Descriptor describe(int64_t id, const at::Tensor& like) {
       .set(CUDNN_ATTR_TENSOR_DIMENSIONS, sizes)
       .set(CUDNN_ATTR_TENSOR_STRIDES, channels_last_strides(sizes, pixel_stride))
       .set(CUDNN_ATTR_TENSOR_UNIQUE_ID, {id})
-      .set(CUDNN_ATTR_TENSOR_BYTE_ALIGNMENT, {alignment_of(like)})
+      .set(CUDNN_ATTR_TENSOR_BYTE_ALIGNMENT, {kAlignment})
       .set(CUDNN_ATTR_TENSOR_IS_VIRTUAL, CUDNN_TYPE_BOOLEAN, static_cast<uint8_t>(is_virtual))
       .finalize();
 }
@@ -216,7 +213,7 @@ std::string key_of(const Convolution& problem, bool tensor_cores_allowed) {
   }
   for (const auto& tensor :
        {problem.input, problem.weight, problem.bias, problem.residual, problem.output}) {
-    key += tensor.defined() ? concat(tensor.sizes(), tensor.strides(), alignment_of(tensor)) : "-";
+    key += tensor.defined() ? concat(tensor.sizes(), tensor.strides()) : "-";
   }
   return key;
 }
@@ -230,6 +227,12 @@ bool convolve_with_cudnn(const Convolution& convolution) {
       convolution.is_linear || convolution.trials() != 0 || convolution.norm.mean.defined() ||
       convolution.activation > Activation::kRelu || convolution.pooling)
     return false;
+  // Some engines accept a lesser alignment when they are planned, and then refuse to run.
+  for (const auto& tensor : {convolution.input, convolution.weight, convolution.bias,
+                             convolution.residual, convolution.output}) {
+    if (tensor.defined() && reinterpret_cast<uintptr_t>(tensor.data_ptr()) % kAlignment != 0)
+      return false;
+  }
   const bool tensor_cores_allowed = convolution.input.scalar_type() != at::kFloat ||
                                     at::globalContext().allowTF32CuDNN(at::Float32Op::CONV);
   const auto [entry, is_new] = plans.try_emplace(key_of(convolution, tensor_cores_allowed));

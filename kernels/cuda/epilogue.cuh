@@ -37,9 +37,10 @@ __device__ inline float larger(float a, float b) {
 
 __device__ inline float up_to_six(float value) { return -larger(-larger(value, 0), -6); }
 
-__device__ inline float sigmoid(float value) { return __frcp_rn(1 + expf(-value)); }
+__device__ inline float sigmoid(float value) { return __fdividef(1, 1 + expf(-value)); }
 
-template <int N>
+// No code is made for the activations after kLast.
+template <Activation kLast = Activation::kGeluTanh, int N>
 __device__ __forceinline__ void activate(Lanes<float, N>& values, Activation activation) {
   const auto each = [&](auto function) {
 #pragma unroll
@@ -49,9 +50,9 @@ __device__ __forceinline__ void activate(Lanes<float, N>& values, Activation act
   if (activation == kNone) return;
   if (activation == kRelu) {
     each([](float x) { return larger(x, 0); });
-  } else if (activation == kGelu) {
+  } else if (kLast >= kGelu && activation == kGelu) {
     each([](float x) { return 0.5F * x * (1 + erff(x * 0.70710678F)); });
-  } else if (activation == kRelu6) {
+  } else if (kLast == kRelu6 || activation == kRelu6) {
     each([](float x) { return up_to_six(x); });
   } else if (activation == kHardsigmoid || activation == kHardswish) {
     each([&](float x) {
@@ -59,9 +60,10 @@ __device__ __forceinline__ void activate(Lanes<float, N>& values, Activation act
     });
   } else {
     // x (1 + tanh u) / 2 is x sigmoid(2u).
-    const float linear = activation == kGeluTanh ? 1.5957691F : 1;
+
     each([&](float x) {
-      const float slope = activation == kGeluTanh ? fmaf(x * x, 0.07135481F, linear) : 1;
+      const float slope =
+          kLast == kGeluTanh && activation == kLast ? fmaf(x * x, 0.07135481F, 1.5957691F) : 1;
       return (activation == kSigmoid ? 1 : x) * sigmoid(x * slope);
     });
   }

@@ -12,8 +12,8 @@ namespace {
 
 namespace groups = cooperative_groups;
 
-constexpr int kThreads = 256;
-using Layout = LaneLayout<kTileElements / kThreads, 4 * kThreads>;
+constexpr int kThreads = 128;
+constexpr int kQuadsEach = kTileElements / 4 / kThreads;
 
 // A block reads its tile once for this many trials, or looks at this many tiles for a fault.
 constexpr uint32_t kSlots = 8;
@@ -45,30 +45,53 @@ __device__ void await_folds() {
 #endif
 }
 
-template <class Only>
+// Writes this thread's share of a tile for up to kSlots trials. Returns a byte of changes for each.
+template <class Chain, int kQuads>
+__device__ __forceinline__ uint64_t write_tile(const Copy& first, const Tile& tile,
+                                               uint32_t copies) {
+  using Layout = LaneLayout<4 * kQuads, kQuads == 1 ? 4 : 4 * kThreads>;
+  const auto layout_of = [&](int quad) {
+    return Layout{tile.first + 4 * (quad * kThreads + threadIdx.x)};
+  };
+  auto next = load_tile(first.source, tile, layout_of(0));
+  const Segment& in_memory = first.context.segments[tile.segment];
+  const Segment segment = in_memory;
+  const Chain chain(first, in_memory);
+  uint64_t changes = 0;
+  JOSTLE_KEEP_LOOP
+  for (int quad = 0; quad < kQuadsEach && tile.first + 4 * quad * kThreads < tile.size;
+       quad += kQuads) {
+    const auto values = next;
+    if (quad + kQuads < kQuadsEach) next = load_tile(first.source, tile, layout_of(quad + kQuads));
+    Copy copy = first;
+    JOSTLE_KEEP_LOOP
+    for (uint32_t slot = 0; slot < copies; ++slot, copy.move_to_next()) {
+      changes += uint64_t{write_lanes(values, copy, segment, chain, layout_of(quad), await_folds)}
+                 << 8 * slot;
+    }
+  }
+  return changes;
+}
+
+template <class Chain, int kQuads>
 __global__ void __launch_bounds__(kThreads, 4)
     write_tiles(const __grid_constant__ PerturbContext context,
-                const __grid_constant__ WriteLaunch launch, uint32_t copies_each) {
+                const __grid_constant__ WriteLaunch launch, Divider blocks_each,
+                uint32_t copies_each) {
   __shared__ Counts counts;
-  const Tile tile = launch.tiles.first[blockIdx.x % launch.tiles.count];
-  const uint32_t first = blockIdx.x / launch.tiles.count * copies_each;
-  const Layout layout{tile.first + 4 * threadIdx.x};
-  const auto values =
-      load_tile(context.source + first * context.copies.source_stride, tile, layout);
   counts.clear();
+  const uint32_t first = blocks_each.remainder(blockIdx.x) * copies_each;
   const uint32_t copies = min(copies_each, context.copies.count - first);
-  JOSTLE_KEEP_LOOP
-  for (uint32_t slot = 0; slot < copies; ++slot) {
-    counts.add(slot,
-               write_lanes<Only>(values, Copy(context, first + slot), tile, layout, await_folds));
-  }
+  const uint64_t changes = write_tile<Chain, kQuads>(
+      Copy(context, first), Tile(launch.tiles.first[blocks_each.quotient(blockIdx.x)]), copies);
+  for (uint32_t slot = 0; slot < copies; ++slot) counts.add(slot, changes >> 8 * slot & 0xff);
   __syncthreads();
   if (threadIdx.x < copies)
     record_changes(Copy(context, first + threadIdx.x), counts.slots[threadIdx.x]);
 }
 
-template <class Only>
-__global__ void __launch_bounds__(kThreads, 3)
+template <class Chain>
+__global__ void __launch_bounds__(kThreads, 4)
     patch_tiles(const __grid_constant__ PerturbContext context,
                 const __grid_constant__ WriteLaunch launch) {
   __shared__ Counts counts;
@@ -84,10 +107,7 @@ __global__ void __launch_bounds__(kThreads, 3)
   JOSTLE_KEEP_LOOP
   for (uint32_t slot = 0; slot < kSlots; ++slot) {
     if (!needed[slot]) continue;
-    const Tile tile = launch.tiles.first[tile_in(slot)];
-    const Layout layout{tile.first + 4 * threadIdx.x};
-    counts.add(slot,
-               write_lanes<Only>(load_tile(copy.source, tile, layout), copy, tile, layout, [] {}));
+    counts.add(slot, write_tile<Chain, 1>(copy, Tile(launch.tiles.first[tile_in(slot)]), 1));
   }
   __syncthreads();
   if (decides) record_changes(copy, patch.finish(counts.slots[threadIdx.x]));
@@ -140,21 +160,24 @@ __global__ void __launch_bounds__(kThreads)
 
 template <class... Kinds>
 auto write_kernel(KindList<Kinds...> /*kinds*/, uint32_t kind) {
-  const std::array kernels{write_tiles<std::conditional_t<Kinds::kHeavy, AnyKind, Kinds>>...};
-  return kind == kMixedKinds ? write_tiles<AnyKind> : kernels[kind];
+  const std::array kernels{write_tiles < OneStepChain<Kinds>, Kinds::kHeavy    ? 1
+                                                              : Kinds::kSparse ? 2
+                                                                               : 4 > ...};
+  return kind == kMixedKinds ? write_tiles<AnyChain, 1> : kernels[kind];
 }
 
 template <class... Kinds>
 auto patch_kernel(KindList<Kinds...> /*kinds*/, uint32_t kind) {
-  const std::array kernels{patch_tiles<std::conditional_t<Kinds::kSparse, Kinds, AnyKind>>...};
-  return kind == kMixedKinds ? patch_tiles<AnyKind> : kernels[kind];
+  const std::array kernels{
+      patch_tiles<std::conditional_t<Kinds::kSparse, OneStepChain<Kinds>, AnyChain>>...};
+  return kind == kMixedKinds ? patch_tiles<AnyChain> : kernels[kind];
 }
 
 }  // namespace
 
 void survey(const PerturbContext& context, const SurveyLaunch& launch, cudaStream_t stream) {
   if (launch.tiles.count == 0) return;
-  const dim3 grid(launch.tiles.count * context.copies.count, Layout::kQuads);
+  const dim3 grid(launch.tiles.count * context.copies.count, kQuadsEach);
   survey_tiles<<<grid, kThreads, 0, stream>>>(context, launch);
 }
 
@@ -181,8 +204,10 @@ void write(const PerturbContext& context, const WriteLaunch& launch, cudaStream_
     cudaLaunchKernelEx(&config, patch_kernel(AllKinds{}, launch.kind), context, launch);
   } else {
     const uint32_t each = context.copies.source_stride == 0 ? kSlots : 1;
-    config.gridDim = launch.tiles.count * ((copies + each - 1) / each);
-    cudaLaunchKernelEx(&config, write_kernel(AllKinds{}, launch.kind), context, launch, each);
+    const Divider blocks_each((copies + each - 1) / each);
+    config.gridDim = launch.tiles.count * blocks_each.divisor();
+    cudaLaunchKernelEx(&config, write_kernel(AllKinds{}, launch.kind), context, launch, blocks_each,
+                       each);
   }
 }
 

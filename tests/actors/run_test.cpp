@@ -117,7 +117,7 @@ TEST_CASE("another study, model or data set never mixes into a folder") {
 
 DEVICE_TEST(
     "a tight budget takes fewer streams or smaller batches, and an impossible one is refused") {
-  const Json study = noisy(device, R"({"run": {"batch": null, "streams": 1}})");
+  const Json study = noisy(device, R"({"run": {"batch": null, "streams": 1, "lockstep": 1}})");
   const Results roomy = run(study);
   const uint64_t planned = roomy.summary["run"]["devices"][0]["planned_bytes"];
   const uint64_t budget = planned - 1'000'000;

@@ -10,9 +10,6 @@
 
 #include "kernels/backend.h"
 #include "support/text.h"
-
-// LibTorch's logging has macros of the same names as doctest's.
-#undef CHECK
 #include "tests/harness.h"
 
 namespace jostle::test {

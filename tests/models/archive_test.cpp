@@ -8,9 +8,6 @@
 #include "models/aten_nodes.h"
 #include "models/inference_check.h"
 #include "models/size_arithmetic.h"
-
-// LibTorch's logging has macros of the same names as doctest's.
-#undef CHECK
 #include "tests/harness.h"
 
 namespace jostle::test {

@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import os
 import subprocess
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,7 +13,7 @@ import torch
 from safetensors.torch import load_file, save_file
 
 ROOT = Path(__file__).resolve().parents[2]
-JOSTLE = ROOT / "build" / "bin" / "jostle"
+JOSTLE = Path(os.environ.get("JOSTLE_PROGRAM", ROOT / "build" / "bin" / "jostle"))
 FIXTURES = ROOT / "build" / "fixtures"
 PHOTOGRAPHS = ROOT.parent / "shared" / "imagenet-sample"
 
@@ -130,9 +131,9 @@ class Workspace:
         path.write_text(json.dumps(study))
         return path
 
-    def run_file(self, study, out=None):
+    def run_file(self, study, out=None, *options):
         out = out or self.fresh()
-        done = jostle("run", study, "--out", out)
+        done = jostle("run", study, "--out", out, *options)
         return Run(out, done.stderr, done.stdout)
 
     def run(self, *arguments, **keys):

@@ -4,12 +4,42 @@ import sys
 from pathlib import Path
 
 import networks
+import numpy as np
 import torch
+from PIL import Image
 from safetensors.torch import save_file
+
+STUDY = """seed = 1
+trials = 20
+model = { path = "convnet.pt2" }
+data = { path = "convnet.safetensors" }
+sweep = { p = { from = 1e-6, to = 1e-3, points = 4, log = true } }
+bound = { at_least = 0.9, relative = true }
+protect = [{ kind = "ecc", word = 32 }]
+perturb = [
+  { kind = "bit_flip", rate = "p/2", format = "q3.12", bits = [0, 15] },
+  { kind = "table", values = ["2^-64", 1], probabilities = [0.25, "rest"] },
+  { kind = "cells", format = "int8", matrix = [[0.9, 0.1], [0.2, 0.8]] },
+  { kind = "pcm", time = [1, 3600], compensated = true, per = "tile", tile_size = 64 },
+]
+"""
+
+
+def write_files_to_damage(folder):
+    pixels = np.random.default_rng(0).integers(256, size=(9, 12, 3), dtype=np.uint8)
+    np.save(folder / "sample.npy", pixels[:2].astype(">f4").T)
+    np.savez_compressed(folder / "sample.npz", inputs=pixels, labels=np.arange(9))
+    for name in ("sample.jpg", "sample.png"):
+        Image.fromarray(pixels).save(folder / name)
+    (folder / "sample.csv").write_text(
+        'trial,tensor,index,bit\n0,"fc.weight",5,30\n1,fc.bias,2,7\n'
+    )
+    (folder / "sample.toml").write_text(STUDY)
 
 
 def main(folder):
     folder.mkdir(parents=True, exist_ok=True)
+    write_files_to_damage(folder)
     eager = {}
     images = networks.images()
     convnet = networks.build(networks.ConvNet)

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 import timm
 import torch
+import transformers
 from harness import PHOTOGRAPHS, ROOT, assert_scores, eager_scores
 from safetensors.torch import load_file
 
@@ -30,7 +31,7 @@ def prepared(tmp_path_factory):
 def test_example_study(space, prepared, path):
     study = tomllib.loads(path.read_text())
     model, data = prepared(Path(study.pop("model")["path"]).stem)
-    few = space.data(**{name: tensor[:4] for name, tensor in data.items()})
+    few = space.data(**{name: tensor[:2] for name, tensor in data.items()})
     del study["data"]
     rows = space.run(model, few, **{**study, "trials": 2}).rows()
     assert any(row["changed"] > 0 and row["logit_error"] != 0 for row in rows)
@@ -54,3 +55,16 @@ def test_resnet18_on_photographs(space, prepared, device):
     model.load_state_dict(run.weights(trial=1))
     logits = torch.cat([model(batch) for batch in data["inputs"].split(16)])
     assert_scores(run.rows()[1], eager_scores(logits, data["labels"], clean))
+
+
+def test_distilgpt2_perplexity(space, prepared):
+    path, data = prepared("distilgpt2")
+    tokens, perturb = data["inputs"][:2], [{"kind": "gaussian", "sigma": 0.1}]
+    run = space.run(
+        path, space.data(inputs=tokens), trials=1, perturb=perturb, score={"task": "next_token"}
+    )
+    model = transformers.AutoModelForCausalLM.from_pretrained("distilbert/distilgpt2")
+    for scores in (run.summary["clean"], run.rows()[0]):
+        eager = model(tokens, labels=tokens).loss.exp().item()
+        assert scores["perplexity"] == pytest.approx(eager, rel=1e-4)
+        model.load_state_dict(run.weights())

@@ -2,6 +2,7 @@
 
 import os
 import pty
+import resource
 import signal
 import subprocess
 
@@ -53,3 +54,19 @@ def test_terminal_gets_a_bar_and_a_pipe_gets_lines(space):
     assert "\x1b" not in run.log
     assert "Clean top1: 0.7" in run.table
     assert "95% interval" in run.table
+
+
+def test_a_full_disk_is_named_and_the_folder_resumes(space):
+    def limit_files():
+        signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+        resource.setrlimit(resource.RLIMIT_FSIZE, (200_000, 200_000))
+
+    study, out = space.study(perturb=NOISE, trials=1500), space.fresh()
+    command = [JOSTLE, "run", study, "--out", out]
+    done = subprocess.run(
+        command, preexec_fn=limit_files, capture_output=True, text=True, check=False
+    )
+    assert done.returncode == 1
+    assert "Free some disk space" in done.stderr
+    assert 0 < len(Run(out).rows()) < 3000
+    assert space.run_file(study, out).rows() == space.run_file(study).rows()

@@ -1,6 +1,7 @@
 """Every shortcut against the plain executor and eager PyTorch, on seeded random graphs."""
 
 import math
+import os
 import random
 
 import networks
@@ -71,7 +72,7 @@ class RandomNet(nn.Module):
         return 4 * self.head(x.mean(1) if self.position is None else x[:, self.position])
 
 
-@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("seed", range(12 if os.environ.get("JOSTLE_SOAK") else 4))
 def test_random_graph(space, device, seed):
     model, images = networks.build(lambda: RandomNet(seed)), networks.images(9)
     labels = torch.arange(9)

@@ -74,8 +74,10 @@ struct TilePlace {
 
 template <class S, class Visit>
 __device__ __forceinline__ void for_each_tile(const Problem& problem, Visit visit) {
-  const int end = min((blockIdx.x + 1) * problem.tiles_each, problem.tiles);
-  for (int tile = blockIdx.x * problem.tiles_each; tile < end; ++tile) {
+  // Blocks that run together take neighbouring tiles, and so find each other's operands in L2.
+  const int first = blockIdx.y * gridDim.x * problem.tiles_each;
+  const int end = min(first + gridDim.x * problem.tiles_each, problem.tiles);
+  for (int tile = first + blockIdx.x; tile < end; tile += gridDim.x) {
     const uint32_t row = problem.tiles_across.quotient(tile);
     visit(TilePlace{problem.tiles_down.quotient(row),
                     static_cast<int>(problem.tiles_down.remainder(row)) * S::kRows,
@@ -373,13 +375,14 @@ void launch(const Layer& layer, std::byte* workspace, cudaStream_t stream) {
   problem.tiles_across = Divider((layer.outputs + S::kColumns - 1) / S::kColumns);
   problem.tiles_down = Divider((layer.pixels() + S::kRows - 1) / S::kRows);
   problem.tiles = problem.tiles_across.divisor() * problem.tiles_down.divisor() * layer.trials;
-  // A block takes several tiles to spread the cost of starting, as long as all multiprocessors have
-  // work.
-  static const int kEnoughBlocks = getenv("JB") ? atoi(getenv("JB")) : 512;
-  problem.tiles_each = std::clamp(problem.tiles / kEnoughBlocks, 1, 8);
+  // A block takes several tiles, to spread the cost of starting.
+  constexpr int kAtOnce = 132 * S::kBlocks;
+  static const int kMostTiles = getenv("JB") ? atoi(getenv("JB")) : 8;
+  const int rounds = (problem.tiles - 1) / kAtOnce + 1;
+  const dim3 grid(std::min(problem.tiles, kAtOnce), (rounds - 1) / kMostTiles + 1);
+  problem.tiles_each = (rounds - 1) / grid.y + 1;
   cudaFuncSetAttribute(convolve<S>, cudaFuncAttributeMaxDynamicSharedMemorySize, sizeof(Ring<S>));
-  convolve<S><<<(problem.tiles + problem.tiles_each - 1) / problem.tiles_each, S::kThreads,
-                sizeof(Ring<S>), stream>>>(problem);
+  convolve<S><<<grid, S::kThreads, sizeof(Ring<S>), stream>>>(problem);
 }
 
 template <Math kMath>

@@ -19,29 +19,29 @@ constexpr int kWidestWindow = 8;
 constexpr int kUnits = kColumns + kWidestWindow;
 constexpr int kStepBytes = 64 * 32;  // of the weights for one product
 
+template <Math kMath>
+constexpr int kPixelsInUnit = kMath == Math::kTf32 ? 1 : 2;
+
 // Where things lie in shared memory. An input row has a plane of units for each phase of the
 // stride.
-template <Math kMath>
+template <Math kMath, int kSide>
 struct Arrangement {
   static constexpr int kPieces = kMath == Math::kSplit ? 3 : 1;
-  static constexpr int kPixelsInUnit = kMath == Math::kTf32 ? 1 : 2;
-
-  int planes;
-  int steps_in_row;
-  int rows;  // in the ring
-  int weight_bytes;
-  int piece_bytes;
-
-  __host__ __device__ explicit Arrangement(const Window& window)
-      : planes(kMath == Math::kTf32 ? window.stride.width : 1),
-        steps_in_row((window.size.width - 1) / (2 * kPixelsInUnit) + 1),
-        rows(window.size.height + window.stride.height),
-        weight_bytes(window.size.height * steps_in_row * kStepBytes),
-        piece_bytes(weight_bytes + rows * planes * kUnits * 16) {}
+  static constexpr int kPlanes = kMath == Math::kTf32 ? 2 : 1;  // at most
+  static constexpr int kStepsInRow = (kSide - 1) / (2 * kPixelsInUnit<kMath>)+1;
+  static constexpr int kRows = kSide + 2;  // in the ring
+  static constexpr int kWeightBytes = kSide * kStepsInRow * kStepBytes;
+  static constexpr int kPieceBytes = kWeightBytes + kRows * kPlanes * kUnits * 16;
 };
 
+// Keeps what is computed from the value inside the loop, rather than in dozens of registers.
+__device__ __forceinline__ int unhoisted(int value) {
+  asm volatile("" : "+r"(value));
+  return value;
+}
+
 template <Math kMath>
-using UnitValues = Lanes<float, 4 * Arrangement<kMath>::kPixelsInUnit>;
+using UnitValues = Lanes<float, 4 * kPixelsInUnit<kMath>>;
 
 // Pixels from `first` on in a row of `width`, with zeros outside it and for the channels it lacks.
 template <Math kMath>
@@ -49,7 +49,7 @@ __device__ __forceinline__ UnitValues<kMath> read_unit(const Stored<kMath>* row,
                                                        int width, int channels) {
   UnitValues<kMath> values;
 #pragma unroll
-  for (int i = 0; i < 4 * Arrangement<kMath>::kPixelsInUnit; ++i) {
+  for (int i = 0; i < 4 * kPixelsInUnit<kMath>; ++i) {
     const int x = first + i / 4;
     values[i] = i % 4 < channels && x >= 0 && x < width ? row[x * channels + i % 4].value() : 0;
   }
@@ -86,11 +86,11 @@ __host__ __device__ int results_across(const Layer& layer) {
   return layer.pools ? kColumns / 2 - (layer.pooling.size.width - 2) : kColumns;
 }
 
-template <Math kMath>
+template <Math kMath, int kSide, bool kPools>
 class Strip {
  public:
   __device__ Strip(const Layer& layer, std::byte* shared)
-      : layer_(layer), plan_(layer.window), shared_(shared), trial_(blockIdx.x / layer.samples) {
+      : layer_(layer), shared_(shared), trial_(blockIdx.x / layer.samples) {
     const int blocks_across = (layer.output_size.width - 1) / results_across(layer) + 1;
     first_channel_ = blockIdx.z / blocks_across * 64;
     first_result_ = blockIdx.z % blocks_across * results_across(layer);
@@ -104,14 +104,15 @@ class Strip {
   __device__ __forceinline__ void run(int begin, int end) {
     const int pool_size = layer_.pooling.size.height;
     const int pool_top = layer_.pooling.padding.height;
-    const int first = layer_.pools ? max(2 * begin - pool_top, 0) : begin;
+    const int first = kPools ? max(2 * begin - pool_top, 0) : begin;
     const int last =
-        layer_.pools ? min(2 * (end - 1) - pool_top + pool_size, layer_.size.height) - 1 : end - 1;
+        kPools ? min(2 * (end - 1) - pool_top + pool_size, layer_.size.height) - 1 : end - 1;
     const int stride = layer_.window.stride.height;
-    const int height = layer_.window.size.height;
+
     stage_weights();
-    for (int row = 0; row < height; row += 2)
-      stage_rows(first * stride + row, min(2, height - row));
+
+#pragma unroll 1
+    for (int row = 0; row < kSide; row += 2) stage_rows(first * stride + row, min(2, kSide - row));
     const int channel = first_channel_ + threadIdx.x / 4 * 2;
     const Affine affines[2]{affine_of<T>(layer_, trial_, channel),
                             affine_of<T>(layer_, trial_, channel + 1)};
@@ -124,12 +125,12 @@ class Strip {
       publish_shared();
       __syncthreads();
       start_products(sums, y);
-      if (y < last) stage_rows(y * stride + height, stride);
+      if (y < last) stage_rows(y * stride + kSide, stride);
       await_products<0>();
       pin(sums);
 #pragma unroll
       for (int i = 0; i < 64; ++i) sums[i] = affines[i / 2 % 2](sums[i]);
-      if (!layer_.pools) {
+      if constexpr (!kPools) {
         store<16, 2>(sums, y, channel);
         continue;
       }
@@ -147,21 +148,21 @@ class Strip {
 
  private:
   using T = Stored<kMath>;
-  using Plan = Arrangement<kMath>;
+  using Plan = Arrangement<kMath, kSide>;
+
+  __device__ int planes() const { return Plan::kPlanes == 2 ? layer_.window.stride.width : 1; }
 
   // Rows h and h + 8 of each sixteen take neighbouring channels, which one thread then holds.
   __device__ void stage_weights() {
-    const auto [height, width] = layer_.window.size;
     const int row = threadIdx.x % 64;
     const int channel = first_channel_ + row / 16 * 16 + row % 8 * 2 + row / 8 % 2;
     const T* weights = layer_.weight.of<T>(trial_) + channel * layer_.taps() * layer_.inputs;
 #pragma unroll 4
-    for (int step = 0; step < height * plan_.steps_in_row; ++step) {
-      const int tap = (step % plan_.steps_in_row * 2 + threadIdx.x / 64) * Plan::kPixelsInUnit;
-      write_unit<kMath>(
-          read_unit<kMath>(weights + step / plan_.steps_in_row * width * layer_.inputs, tap,
-                           channel < layer_.outputs ? width : 0, layer_.inputs),
-          shared_ + step * kStepBytes + threadIdx.x * 16, plan_.piece_bytes);
+    for (int step = 0; step < kSide * Plan::kStepsInRow; ++step) {
+      const int tap = (step % Plan::kStepsInRow * 2 + threadIdx.x / 64) * kPixelsInUnit<kMath>;
+      write_unit<kMath>(read_unit<kMath>(weights + step / Plan::kStepsInRow * kSide * layer_.inputs,
+                                         tap, channel < layer_.outputs ? kSide : 0, layer_.inputs),
+                        shared_ + step * kStepBytes + threadIdx.x * 16, Plan::kPieceBytes);
     }
   }
 
@@ -169,13 +170,14 @@ class Strip {
   __device__ __forceinline__ void stage_rows(int first, int count) {
     constexpr int kLines = kMath == Math::kTf32 ? 4 : 2;
     const auto [height, width] = layer_.input_size;
+    const uint32_t thread = unhoisted(threadIdx.x);
     const auto each_unit = [&](auto visit) {
 #pragma unroll
       for (int round = 0; round <= kLines; ++round) {
-        const int line = round < kLines ? round : threadIdx.x / kWidestWindow;
-        const int unit = round < kLines ? threadIdx.x : kColumns + threadIdx.x % kWidestWindow;
-        if (line < count * plan_.planes)
-          visit(round, line >> (plan_.planes - 1), line & (plan_.planes - 1), unit);
+        const int line = round < kLines ? round : thread / kWidestWindow;
+        const int unit = round < kLines ? thread : kColumns + thread % kWidestWindow;
+        if (line < count * planes())
+          visit(round, line >> (planes() - 1), line & (planes() - 1), unit);
       }
     };
     UnitValues<kMath> values[kLines + 1];
@@ -186,38 +188,39 @@ class Strip {
       values[round] = read_unit<kMath>(image_ + y * width * layer_.inputs, x,
                                        y >= 0 && y < height ? width : 0, layer_.inputs);
     });
-    const int slot = first % plan_.rows;
+    const int slot = first % Plan::kRows;
     each_unit([&](int round, int row, int plane, int unit) {
-      const int place = (slot + row == plan_.rows ? 0 : slot + row) * plan_.planes + plane;
-      write_unit<kMath>(values[round], shared_ + plan_.weight_bytes + (place * kUnits + unit) * 16,
-                        plan_.piece_bytes);
+      const int place = (slot + row == Plan::kRows ? 0 : slot + row) * planes() + plane;
+      write_unit<kMath>(values[round], shared_ + Plan::kWeightBytes + (place * kUnits + unit) * 16,
+                        Plan::kPieceBytes);
     });
   }
 
   __device__ __forceinline__ void start_products(Lanes<float, 64>& sums, int y) {
-    const uint32_t base = shared_address(shared_);
+    const uint32_t base = unhoisted(shared_address(shared_));
     // A product takes two units of each pixel's window.
-    const int step_bytes = 32 * Plan::kPixelsInUnit / layer_.window.stride.width;
-    const int unit_gap = plan_.planes == 2 ? kUnits * 16 : step_bytes / 2;
-    const int first_slot = y * layer_.window.stride.height % plan_.rows;
+    const int step_bytes = 32 * kPixelsInUnit<kMath> / layer_.window.stride.width;
+    const int unit_gap = planes() == 2 ? kUnits * 16 : step_bytes / 2;
+    const int first_slot = y * layer_.window.stride.height % Plan::kRows;
     bool adds = false;
     pin(sums);
     begin_products();
 #pragma unroll
     for (int product = Plan::kPieces == 1 ? kSplitProducts - 1 : 0; product < kSplitProducts;
          ++product) {
-      uint64_t left = blocked_matrix(base + left_piece(product) * plan_.piece_bytes, 64 * 16, 128);
+      uint64_t left = blocked_matrix(base + left_piece(product) * Plan::kPieceBytes, 64 * 16, 128);
       const uint64_t ring = blocked_matrix(
-          base + right_piece(product) * plan_.piece_bytes + plan_.weight_bytes, unit_gap, 128);
-#pragma unroll 1
-      for (int row = 0, slot = first_slot; row < layer_.window.size.height; ++row) {
-#pragma unroll 1
-        for (int step = 0; step < plan_.steps_in_row; ++step, left += kStepBytes / 16) {
-          multiply<kMath>(sums, left, ring + slot * plan_.planes * kUnits + step * step_bytes / 16,
+          base + right_piece(product) * Plan::kPieceBytes + Plan::kWeightBytes, unit_gap, 128);
+#pragma unroll
+      for (int row = 0, slot = first_slot; row < kSide; ++row) {
+#pragma unroll
+
+        for (int step = 0; step < Plan::kStepsInRow; ++step, left += kStepBytes / 16) {
+          multiply<kMath>(sums, left, ring + slot * planes() * kUnits + step * step_bytes / 16,
                           adds);
           adds = true;
         }
-        slot = slot + 1 == plan_.rows ? 0 : slot + 1;
+        slot = slot + 1 == Plan::kRows ? 0 : slot + 1;
       }
     }
     end_products();
@@ -226,9 +229,11 @@ class Strip {
   // Item 2j + h is the largest of channel h in the window that begins at column 8j + 2(lane % 4).
   __device__ __forceinline__ Lanes<float, 32> pool_columns(const Lanes<float, 64>& sums) const {
     const int lane = threadIdx.x % 32;
+    const int first = unhoisted(first_column_ + lane % 4 * 2);
+    const int left = layer_.size.width - first;
     const auto at = [&](int i) {
-      const uint32_t x = first_column_ + i / 4 * 8 + lane % 4 * 2 + i % 2;
-      return x < static_cast<uint32_t>(layer_.size.width) ? sums[i] : -INFINITY;
+      const int column = i / 4 * 8 + i % 2;
+      return column < left && (column > 0 || first >= 0) ? sums[i] : -INFINITY;
     };
     Lanes<float, 32> row;
 #pragma unroll
@@ -247,24 +252,25 @@ class Strip {
   __device__ __forceinline__ void store(Lanes<float, 2 * kGroups * kRun> values, int y,
                                         int channel) const {
     if (channel >= layer_.outputs) return;
-    activate(values, layer_.activation);
+    activate<kPools ? Activation::kRelu6 : Activation::kHardswish>(values, layer_.activation);
     const auto [height, width] = layer_.output_size;
-    const int count = min(results_across(layer_), width - first_result_);
+    const int first = unhoisted(threadIdx.x % 4 * kRun);
+    const int count = min(results_across(layer_), width - first_result_) - first;
+    const int pixel_stride = unhoisted(layer_.pixel_stride);
     T* row = reinterpret_cast<T*>(layer_.output) +
-             ((size_t{blockIdx.x} * height + y) * width + first_result_) * layer_.pixel_stride +
+             ((size_t{blockIdx.x} * height + y) * width + first_result_ + first) * pixel_stride +
              channel;
 #pragma unroll
     for (int i = 0; i < kGroups * kRun; ++i) {
-      const int x = (i / kRun * 4 + threadIdx.x % 4) * kRun + i % kRun;
+      const int x = i / kRun * 4 * kRun + i % kRun;
       const int held = i / kRun * 2 * kRun + i % kRun;
       if (x < count)
-        *reinterpret_cast<Pack<T, 2>*>(row + x * layer_.pixel_stride) =
+        *reinterpret_cast<Pack<T, 2>*>(row + x * pixel_stride) =
             Pack<T, 2>::nearest({{values[held], values[held + kRun]}});
     }
   }
 
   const Layer& layer_;
-  Plan plan_;
   std::byte* shared_;
   uint32_t trial_;
   int first_channel_;
@@ -273,15 +279,15 @@ class Strip {
   const T* image_;
 };
 
-template <Math kMath>
+template <Math kMath, int kSide, bool kPools>
 __global__ void __launch_bounds__(kThreads, sizeof(Stored<kMath>) == 2 ? 3 : 2)
     convolve_stem(const __grid_constant__ Layer layer, int rows_each) {
   extern __shared__ __align__(128) std::byte shared[];
-  Strip<kMath>(layer, shared)
+  Strip<kMath, kSide, kPools>(layer, shared)
       .run(blockIdx.y * rows_each, min((blockIdx.y + 1) * rows_each, layer.output_size.height));
 }
 
-template <Math kMath>
+template <Math kMath, int kSide, bool kPools>
 void launch(const Layer& layer, cudaStream_t stream) {
   // Each block first fetches the weights, so strips are as long as filling the GPU allows.
   constexpr int kEnoughBlocks = 700;
@@ -289,12 +295,20 @@ void launch(const Layer& layer, cudaStream_t stream) {
   const int images = layer.trials * layer.samples;
   const int across = ((width - 1) / results_across(layer) + 1) * ((layer.outputs + 63) / 64);
   const int rows_each = std::max((height - 1) / (kEnoughBlocks / across / images + 1) + 1, 7);
-  const int bytes = Arrangement<kMath>::kPieces * Arrangement<kMath>(layer.window).piece_bytes;
-  cudaFuncSetAttribute(convolve_stem<kMath>, cudaFuncAttributeMaxDynamicSharedMemorySize,
-                       200 << 10);
-  convolve_stem<kMath>
-      <<<dim3(images, (height - 1) / rows_each + 1, across), kThreads, bytes, stream>>>(layer,
-                                                                                        rows_each);
+  constexpr int kBytes =
+      Arrangement<kMath, kSide>::kPieces * Arrangement<kMath, kSide>::kPieceBytes;
+  cudaFuncSetAttribute(convolve_stem<kMath, kSide, kPools>,
+                       cudaFuncAttributeMaxDynamicSharedMemorySize, kBytes);
+  convolve_stem<kMath, kSide, kPools>
+      <<<dim3(images, (height - 1) / rows_each + 1, across), kThreads, kBytes, stream>>>(layer,
+                                                                                         rows_each);
+}
+
+template <Math kMath>
+auto launcher_for(const Layer& layer) {
+  const std::array plain{launch<kMath, 3, false>, launch<kMath, 5, false>, launch<kMath, 7, false>};
+  const std::array pooled{launch<kMath, 3, true>, launch<kMath, 5, true>, launch<kMath, 7, true>};
+  return (layer.pools ? pooled : plain)[layer.window.size.width / 2 - 1];
 }
 
 }  // namespace
@@ -308,14 +322,16 @@ bool suits_stem(const Layer& layer) {
                              pool.stride == Extent{2, 2} && pool.dilation == Extent{1, 1} &&
                              layer.activation <= Activation::kRelu6;
   return layer.inputs <= 4 && layer.outputs % 2 == 0 && layer.pixel_stride % 2 == 0 &&
-         layer.residual.data == nullptr && std::max(size.height, size.width) <= kWidestWindow &&
-         std::max(stride.height, stride.width) <= 2 && dilation == Extent{1, 1} &&
-         layer.output_size.height <= UINT16_MAX && (!layer.pools || suits_pooling);
+         layer.residual.data == nullptr && size.height == size.width &&
+         (size.width == 3 || size.width == 5 || size.width == 7) &&
+         layer.activation <= Activation::kHardswish && std::max(stride.height, stride.width) <= 2 &&
+         dilation == Extent{1, 1} && layer.output_size.height <= UINT16_MAX &&
+         (!layer.pools || suits_pooling);
 }
 
 void stem(const Layer& layer, cudaStream_t stream) {
-  const std::array launchers{launch<Math::kFp16>, launch<Math::kBf16>, launch<Math::kTf32>,
-                             launch<Math::kSplit>};
+  const std::array launchers{launcher_for<Math::kFp16>(layer), launcher_for<Math::kBf16>(layer),
+                             launcher_for<Math::kTf32>(layer), launcher_for<Math::kSplit>(layer)};
   launchers[static_cast<size_t>(math_of(layer))](layer, stream);
 }
 
