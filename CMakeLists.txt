@@ -44,7 +44,7 @@ jostle_layer(results PUBLIC jostle_study PRIVATE PkgConfig::sqlite pugixml::pugi
 jostle_layer(engine PUBLIC jostle_data jostle_results)
 jostle_layer(actors PUBLIC jostle_engine ${CAF_CORE})
 
-jostle_layer(service PUBLIC jostle_actors jostle_client PRIVATE PkgConfig::http OpenSSL::Crypto)
+jostle_layer(service PUBLIC jostle_actors jostle_client PRIVATE PkgConfig::http OpenSSL::SSL)
 
 # The service's messages, for programs that have CAF and nothing else.
 add_library(jostle_client INTERFACE)

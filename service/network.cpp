@@ -1,5 +1,8 @@
 #include "service/network.h"
 
+#include <openssl/err.h>
+#include <openssl/ssl.h>
+
 #include <caf/io/middleman.hpp>
 #include <caf/openssl/manager.hpp>
 #include <caf/openssl/publish.hpp>
@@ -22,6 +25,10 @@ NetworkConfig::NetworkConfig(const TlsFiles& tls) {
   openssl_key = tls.key;
   openssl_cafile = tls.authority;
   load<caf::openssl::manager>();
+  // CAF leaves a failed connection's errors in OpenSSL's queue, where they make the next read of
+  // any other fail too. A stranger who knocks would then cut off every peer.
+  SSL_get_ex_new_index(0, nullptr, nullptr, nullptr,
+                       [](void*, void*, CRYPTO_EX_DATA*, int, long, void*) { ERR_clear_error(); });
 }
 
 uint16_t publish(const api::Service& service, const std::string& address, uint16_t port) {

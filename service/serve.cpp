@@ -104,8 +104,8 @@ void serve(ServiceSettings settings) {
   require_safe_ports(settings);
   find_devices(settings.devices, "--devices");
   NetworkConfig config(settings.tls);
-  const auto server = make_server(settings.tls);
-  const int http_port = bind_port(*server, settings);
+  auto bound_server = make_server(settings.tls);
+  const int http_port = bind_port(*bound_server, settings);
   const Journal journal(settings.root);
   settings.root = std::filesystem::canonical(settings.root);
   const std::string token = read_token(token_file_in(settings.root));
@@ -116,6 +116,8 @@ void serve(ServiceSettings settings) {
   });
 
   caf::actor_system system(config);
+  // Its routes hold actors, and the system waits for those to be let go.
+  const auto server = std::move(bound_server);
   const Owned keeper(spawn_keeper(system, settings.memory));
   std::optional<Owned<Manager>> manager(spawn_manager(*keeper, journal, settings));
   const auto close_down = [&] {

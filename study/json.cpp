@@ -12,15 +12,32 @@ namespace {
 
 constexpr size_t kLargestDocument = size_t{16} << 20;
 
-Json json_from_toml(const toml::node& node) {
+constexpr int kDeepestNesting = 32;
+
+// toml++ limits the nesting of values but not that of dotted keys, which can overflow its stack.
+bool has_too_many_dots(std::string_view text) {
+  constexpr int kMost = 5000;
+  int dots = 0;
+  for (size_t at = text.find('.'); at != std::string_view::npos; at = text.find('.', at + 1)) {
+    const size_t after = text.find_first_not_of("0123456789", at + 1);
+    const bool in_number =
+        after > at + 1 && (after == std::string_view::npos || text[after] != '.');
+    dots += in_number ? 0 : 1;
+  }
+  return dots > kMost;
+}
+
+Json json_from_toml(const toml::node& node, int depth) {
+  if (depth > kDeepestNesting) refuse("a study is nested at most 32 levels deep.");
   if (const auto* table = node.as_table()) {
     Json object = Json::object();
-    for (const auto& [key, value] : *table) object[std::string(key.str())] = json_from_toml(value);
+    for (const auto& [key, value] : *table)
+      object[std::string(key.str())] = json_from_toml(value, depth + 1);
     return object;
   }
   if (const auto* array = node.as_array()) {
     Json list = Json::array();
-    for (const auto& item : *array) list.push_back(json_from_toml(item));
+    for (const auto& item : *array) list.push_back(json_from_toml(item, depth + 1));
     return list;
   }
   if (const auto* integer = node.as_integer()) return integer->get();
@@ -62,11 +79,14 @@ Json parse_document(std::string_view text, const std::string& source) {
   }
   try {
     const size_t start = text.find_first_not_of(" \t\r\n\xEF\xBB\xBF");
-    if (start == std::string_view::npos || text[start] != '{')
-      return json_from_toml(toml::parse(text));
+    if (start == std::string_view::npos || text[start] != '{') {
+      if (has_too_many_dots(text))
+        refuse(source,
+               ": its keys are nested too deeply, or it names over 5,000 tensors. Use globs.");
+      return json_from_toml(toml::parse(text), 0);
+    }
     return Json::parse(text, [&](int depth, Json::parse_event_t /*event*/, Json& /*parsed*/) {
-      constexpr int kDeepest = 32;
-      if (depth > kDeepest) refuse(source, ": nested more than 32 levels deep.");
+      if (depth > kDeepestNesting) refuse(source, ": nested more than 32 levels deep.");
       return true;
     });
   } catch (const toml::parse_error& error) {

@@ -7,7 +7,8 @@ from harness import jostle
 from PIL import Image
 from safetensors.torch import load_file
 from torch import nn
-from torchvision import datasets, transforms
+from torchvision import datasets
+from torchvision.transforms import v2 as transforms
 
 MEAN, STD = [0.4, 0.5, 0.6], [0.2, 0.25, 0.3]
 SETTINGS = {"resize": 20, "crop": 16, "mean": MEAN, "std": STD}
@@ -49,26 +50,22 @@ def two_classes(space, channels=3):
             {**SETTINGS, "resize": [13, 23], "interpolation": "bicubic"},
             [transforms.Resize((13, 23), Image.BICUBIC), transforms.CenterCrop(16)],
         ),
-        ({"crop": 16, "mean": 0.5, "std": 2}, [transforms.Grayscale(), transforms.CenterCrop(16)]),
+        ({"crop": 16, "mean": 0.5, "std": 2}, [transforms.CenterCrop(16)]),
     ],
 )
 def test_pixels_match_torchvision(space, folder, keys, steps):
-    transform = transforms.Compose(
-        [*steps, transforms.ToTensor(), transforms.Normalize(keys["mean"], keys["std"])]
-    )
+    scale = [
+        transforms.ToDtype(torch.float32, True),
+        transforms.Normalize(np.ravel(keys["mean"]).tolist(), np.ravel(keys["std"]).tolist()),
+    ]
+    grey = [] if "resize" in keys else [transforms.Grayscale()]
+    transform = transforms.Compose([*grey, transforms.PILToTensor(), *steps, *scale])
     expected = torch.stack([image for image, _ in datasets.ImageFolder(folder, transform)])
     model = space.model(nn.Flatten(), expected)
     (classes := space.fresh(".csv")).write_text("class,label\ncat,0\ndog,1\n")
     run = space.run(model, folder, trials=1, data_keys={**keys, "classes": str(classes)})
     jostle("replay", run.folder, "--trial", 0, "--outputs", path := space.fresh())
-    levels = (
-        (load_file(path)["outputs"].view_as(expected) - expected)
-        * 255
-        * torch.tensor(keys["std"]).view(-1, 1, 1)
-    )
-    # Pillow's and PyTorch's resizing round apart in a few pixels.
-    assert levels.abs().max() <= (2.01 if "resize" in keys else 0.01)
-    assert levels.abs().mean() < 0.02
+    torch.testing.assert_close(load_file(path)["outputs"].view_as(expected), expected)
 
 
 def test_strays_are_ignored_and_a_table_gives_the_same(space, folder):
