@@ -11,7 +11,7 @@
 namespace jostle {
 namespace {
 
-constexpr int kRepeats = 24;
+constexpr int kRepeats = 96;
 
 // The median of several timings of a recording that holds `work` many times over.
 double seconds_for(Stream& stream, const std::function<void(int)>& work) {

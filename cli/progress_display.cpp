@@ -19,7 +19,7 @@ std::string duration_text(double seconds) {
 
 std::string describe(const Progress& progress) {
   const double rate = progress.trials_per_second;
-  const std::string text = concat(
+  std::string text = concat(
       count_text(progress.done), "/", count_text(progress.total), " trials, ",
       rate >= 100 ? count_text(std::llround(rate)) : concat(std::setprecision(3), rate), "/s");
   if (progress.done == progress.total || rate == 0) return text;

@@ -7,7 +7,8 @@ if(SKBUILD)
   return()
 endif()
 
-set_target_properties(jostle PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
+set_target_properties(jostle PROPERTIES INSTALL_RPATH
+                      "${torch_dir}/lib;${site_dir}/nvidia/cu13/lib;${site_dir}/nvidia/cudnn/lib")
 install(TARGETS jostle)
 install(TARGETS jostle_client EXPORT jostle)
 install(DIRECTORY client/jostle TYPE INCLUDE)

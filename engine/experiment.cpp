@@ -137,8 +137,9 @@ uint32_t Experiment::longest_span() const {
       std::clamp<uint64_t>(kOutputsAtOnce / each, 1, workload.ledger.rows));
 }
 
-Experiment plan_experiment(const Study& study, std::shared_ptr<const Model> model, Samples samples,
-                           const std::optional<RunRecord>& resumed, const std::string& folder) {
+Experiment plan_experiment(const Study& study, const std::shared_ptr<const Model>& model,
+                           Samples samples, const std::optional<RunRecord>& resumed,
+                           const std::string& folder) {
   Experiment experiment{bind_study(study, *model, &samples), model, std::move(samples)};
   const RunSettings& settings = experiment.study.run;
   const auto devices = find_devices(settings.devices, experiment.study.source + ": run.devices");

@@ -42,7 +42,8 @@ struct Experiment : BoundStudy {
 
 // `resumed` is what the result folder holds already: its plan is kept, and any other study is
 // refused.
-Experiment plan_experiment(const Study& study, std::shared_ptr<const Model> model, Samples samples,
-                           const std::optional<RunRecord>& resumed, const std::string& folder);
+Experiment plan_experiment(const Study& study, const std::shared_ptr<const Model>& model,
+                           Samples samples, const std::optional<RunRecord>& resumed,
+                           const std::string& folder);
 
 }  // namespace jostle

@@ -155,7 +155,7 @@ class OneStepChain {
   bool logs_;
   bool runs_;
   bool disturbs_;
-  // Sparse kinds pass their address on, and heavy ones index their members.
+  // Sparse kinds pass their address on, and heavy ones need their registers.
   std::conditional_t<Kind::kSparse || Kind::kHeavy, const Kind&, Kind> kind_;
 };
 

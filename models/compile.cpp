@@ -40,7 +40,7 @@ Graph compile(const Model& model, const CompileOptions& options) {
   copy_written_sources(graph);
   if (options.recalibrates) make_norms_recalibrate(graph);
   if (options.plan.rewrites) {
-    remove_dropout(graph);
+    remove_identities(graph);
     remove_private_writes(graph);
   }
   if (options.plan.rewrites && tolerates_new_layouts(graph)) {

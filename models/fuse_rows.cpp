@@ -38,6 +38,14 @@ void replace_layer_norm(const Graph& graph, Node& norm) {
   };
 }
 
+// An expanded mask would send attention down LibTorch's slow path, which keeps every score.
+void make_mask_dense(Node& attention) {
+  attention.run = [run = std::move(attention.run)](Stack& stack) {
+    stack[3] = stack[3].toTensor().contiguous();
+    run(stack);
+  };
+}
+
 }  // namespace
 
 void fuse_row_operators(Graph& graph) {
@@ -46,6 +54,9 @@ void fuse_row_operators(Graph& graph) {
       fuse_linear(graph, users, node);
     } else if (node.is({"aten::layer_norm"})) {
       replace_layer_norm(graph, node);
+    } else if (node.is({"aten::scaled_dot_product_attention"}) &&
+               node.value("attn_mask") != kNoValue) {
+      make_mask_dense(node);
     }
   });
 }

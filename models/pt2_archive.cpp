@@ -18,8 +18,8 @@ constexpr int kSchemaMajor = 8;
   refuse(file.path().string(), ": this is ", what, ". ", kHowToExport);
 }
 
-const MappedFile& require_zip(const MappedFile& file) {
-  if (ZipArchive::looks_like_one(file.bytes())) return file;
+ZipArchive open_zip(const MappedFile& file) {
+  if (ZipArchive::looks_like_one(file.bytes())) return ZipArchive(file);
   const bool pickle = file.bytes()[0] == std::byte{0x80};
   refuse_format(file, pickle ? "a pickled model, which could run any code, so it is not read"
                              : "not a torch.export archive");
@@ -33,8 +33,7 @@ std::vector<int64_t> integers_in(const nlohmann::json& list) {
 
 }  // namespace
 
-Pt2Archive::Pt2Archive(const MappedFile& file)
-    : path_(file.path().string()), zip_(require_zip(file)) {
+Pt2Archive::Pt2Archive(const MappedFile& file) : path_(file.path().string()), zip_(open_zip(file)) {
   const auto names = zip_.names();
   const auto ending_in = [&](std::string_view end) {
     return std::ranges::find_if(names, [&](const auto& name) { return name.ends_with(end); });

@@ -70,7 +70,7 @@ ValueId NodeReader::define(const std::string& name) {
 }
 
 Operand NodeReader::read_operand(const std::string& tag, const json& content) const {
-  const auto constant = [](auto value) { return Operand{kNoValue, c10::IValue(value)}; };
+  const auto constant = [](auto value) { return Operand{kNoValue, c10::IValue(std::move(value))}; };
   if (tag == "as_tensor") return scope_.at(content.at("name"));
   if (tag == "as_name") return scope_.at(content);
   if (tag == "as_none") return {};

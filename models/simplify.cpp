@@ -82,9 +82,13 @@ void narrow_before(Graph& graph, size_t end, int64_t axis, int64_t position) {
 
 }  // namespace
 
-void remove_dropout(Graph& graph) {
+void remove_identities(Graph& graph) {
   rewrite_nodes(graph, [&](Node& node, const Run::Users& /*users*/) {
-    if (!node.is({"aten::dropout", "aten::dropout_", "aten::feature_dropout"})) return;
+    const bool slices_all =
+        node.is({"aten::slice"}) && graph.values[node.results[0]].has_known_sizes() &&
+        graph.values[node.results[0]].sizes == graph.values[node.inputs()[0]].sizes;
+    if (!slices_all && !node.is({"aten::dropout", "aten::dropout_", "aten::feature_dropout"}))
+      return;
     graph.replace_uses(node.results[0], node.inputs()[0]);
     node = {};
   });

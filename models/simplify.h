@@ -5,8 +5,9 @@
 
 namespace jostle {
 
-// Dropout does nothing in eval mode, but it stands between nodes that could be fused.
-void remove_dropout(Graph& graph);
+// Dropout in eval mode and a slice of everything do nothing, but they stand between nodes that
+// could be fused.
+void remove_identities(Graph& graph);
 
 // Turns 0.5 x (1 + tanh(√(2/π) (x + 0.044715 x³))), spelled out as GPT-2 has it, into one node.
 void join_spelled_out_gelu(Graph& graph);

@@ -8,7 +8,6 @@
 namespace jostle {
 
 struct Conductances : KindDefaults {
-  static constexpr bool kHeavy = true;
   static constexpr int kMostTerms = 8;
 
   PeakGroups groups;
@@ -22,24 +21,25 @@ struct Conductances : KindDefaults {
   PeakGroups peak_groups() const { return groups; }
   Effect programming_effect(const Exposure& exposure) const;
 
-  // Device 0 holds the positive part and device 1 the negative.
+  // What device 0 is programmed to. It is the one on the weight's own side, and device 1 stays at
+  // zero.
   template <int N>
-  JOSTLE_HD static Lanes<float, N> targets_of(const Lanes<float, N>& values,
-                                              const Lanes<float, N>& peaks, int device) {
-    Lanes<float, N> targets;
+  JOSTLE_HD static Lanes<float, N> levels_of(const Lanes<float, N>& values,
+                                             const Lanes<float, N>& peaks) {
+    Lanes<float, N> levels;
     JOSTLE_UNROLL
-    for (int i = 0; i < N; ++i) {
-      targets[i] =
-          clamped((device == 0 ? values[i] : -values[i]) / (peaks[i] > 0 ? peaks[i] : 1), 0, 1);
-    }
-    return targets;
+    for (int i = 0; i < N; ++i)
+      levels[i] = clamped(fabsf(values[i]) / (peaks[i] > 0 ? peaks[i] : 1), 0, 1);
+    return levels;
   }
 
   template <class Site>
   JOSTLE_HD typename Site::Values programmed(const typename Site::Values& targets, const Site& site,
                                              int device) const {
     typename Site::Values deviations{};
-    for (int term = terms - 1; term >= 0; --term) {
+    JOSTLE_UNROLL
+    for (int term = kMostTerms - 1; term >= 0; --term) {
+      if (term >= (device == 0 ? terms : 1)) continue;
       JOSTLE_UNROLL
       for (int i = 0; i < Site::kLanes; ++i)
         deviations[i] = fmaf(deviations[i], targets[i], spread[term]);

@@ -7,6 +7,7 @@ namespace jostle {
 
 struct Pcm : Conductances {
   static constexpr const char* kName = "pcm";
+  static constexpr bool kHeavy = true;
   static constexpr Preparation kPreparation = Preparation::kSums;
 
   float ageing;   // log((time + t0) / t0), times the scale of the drift
@@ -42,7 +43,8 @@ struct Pcm : Conductances {
                                          : 1;
     });
     JOSTLE_UNROLL
-    for (int i = 0; i < Site::kLanes; ++i) values[i] = read[i] * gains[i] * peaks[i];
+    for (int i = 0; i < Site::kLanes; ++i)
+      values[i] = read[i] * gains[i] * copysignf(peaks[i], values[i]);
   }
 
  private:
@@ -51,8 +53,9 @@ struct Pcm : Conductances {
                                                                 const typename Site::Values& peaks,
                                                                 const Site& site) const {
     Lanes<typename Site::Values, 2> differences{};
+    JOSTLE_UNROLL
     for (int device = 0; device < 2; ++device) {
-      const auto targets = targets_of(values, peaks, device);
+      const auto targets = device == 0 ? levels_of(values, peaks) : typename Site::Values{};
       const auto written = programmed(targets, site, device);
       auto read = written;
       if (ageing != 0) drift(read, targets, standard_normals(site, 2 + device));

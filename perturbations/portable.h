@@ -82,8 +82,7 @@ JOSTLE_HD uint32_t nth_set_bit(uint32_t bits, uint32_t n) {
   return bits & -bits;
 }
 
-JOSTLE_HD uint32_t fetch_and_add(uint32_t* shared,
-                                 uint32_t amount) {  // NOLINT(readability-non-const-parameter)
+JOSTLE_HD uint32_t fetch_and_add(uint32_t* shared, uint32_t amount) {
 #ifdef __CUDA_ARCH__
   return atomicAdd(shared, amount);
 #else

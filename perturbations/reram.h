@@ -24,10 +24,11 @@ struct Reram : Conductances {
   JOSTLE_HD void apply(typename Site::Values& values, const Site& site) const {
     if (silent) return;
     const auto peaks = site.peaks();
-    const auto positive = programmed(targets_of(values, peaks, 0), site, 0);
-    const auto negative = programmed(targets_of(values, peaks, 1), site, 1);
+    const auto own = programmed(levels_of(values, peaks), site, 0);
+    const auto other = programmed(typename Site::Values{}, site, 1);
     JOSTLE_UNROLL
-    for (int i = 0; i < Site::kLanes; ++i) values[i] = (positive[i] - negative[i]) * peaks[i];
+    for (int i = 0; i < Site::kLanes; ++i)
+      values[i] = (own[i] - other[i]) * copysignf(peaks[i], values[i]);
   }
 };
 

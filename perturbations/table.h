@@ -52,9 +52,10 @@ struct ShortTable : KindDefaults {
     JOSTLE_UNROLL
     for (int next = 1; next < kMost; ++next) {
       if (next >= count) break;
+      const uint32_t start = starts[next];
+      const float factor = factors[next];
       JOSTLE_UNROLL
-      for (int i = 0; i < Site::kLanes; ++i)
-        drawn[i] = words[i] >= starts[next] ? factors[next] : drawn[i];
+      for (int i = 0; i < Site::kLanes; ++i) drawn[i] = words[i] >= start ? factor : drawn[i];
     }
     if (least < starts[0]) {
       JOSTLE_UNROLL

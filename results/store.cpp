@@ -56,7 +56,7 @@ Database open_existing(const fs::path& folder, bool writable) {
   return {database_in(folder), writable};
 }
 
-const fs::path& made(const fs::path& folder) {
+fs::path made(const fs::path& folder) {
   std::error_code error;
   fs::create_directories(folder, error);
   if (error) refuse(folder.string(), ": cannot make this folder: ", error.message(), ".");

@@ -7,7 +7,7 @@ namespace jostle {
 
 namespace {
 
-const std::filesystem::path& with_folder_made(const std::filesystem::path& folder) {
+std::filesystem::path with_folder_made(const std::filesystem::path& folder) {
   std::error_code reported_by_the_lock;
   std::filesystem::create_directories(folder, reported_by_the_lock);
   return folder;

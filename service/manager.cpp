@@ -51,34 +51,34 @@ class ManagerActor final : public Manager::base {
     caf::anon_send(Manager(this), ManagerTick{});
     return {
         [this](const api::Submit& request) {
-          return promised<api::JobStatus>([&](auto promise) { submit(request, promise); });
+          return promised<api::JobStatus>([&](auto& promise) { submit(request, promise); });
         },
         [this](const api::GetStatus& request) {
           return guarded([&] { return entry_of(request.job).status; });
         },
         [this](const api::Cancel& request) {
-          return promised<api::JobStatus>([&](auto promise) { cancel(request.job, promise); });
+          return promised<api::JobStatus>([&](auto& promise) { cancel(request.job, promise); });
         },
         [this](const api::List& request) { return list(request.after); },
         [this](const api::Watch& request) {
-          return promised<api::Update>([&](auto promise) { watch(request, promise); });
+          return promised<api::Update>([&](auto& promise) { watch(request, promise); });
         },
         [this](const api::Fetch& request) {
-          return promised<api::FilePart>([&](auto promise) { fetch(request, promise); });
+          return promised<api::FilePart>([&](auto& promise) { fetch(request, promise); });
         },
         [this](const api::TakeOutputs& request) {
-          return promised<api::Outputs>([&](auto promise) { give_outputs(request, promise); });
+          return promised<api::Outputs>([&](auto& promise) { give_outputs(request, promise); });
         },
         [this](api::Evaluate& request) {
           return promised<api::Tensor>(
-              [&](auto promise) { run_inputs(std::move(request), promise); });
+              [&](auto& promise) { run_inputs(std::move(request), promise); });
         },
         [this](api::JoinAtom, const caf::actor& worker, const std::string& name) {
           return add_worker({worker, name});
         },
         [this](const Progress& progress) { note(progress); },
         [this](ManagerTick) { tick(); },
-        [this](ShutDown) { return promised<bool>([&](auto promise) { shut_down(promise); }); },
+        [this](ShutDown) { return promised<bool>([&](auto& promise) { shut_down(promise); }); },
         [this](TakeCensus) { return census(); },
     };
   }
@@ -104,14 +104,14 @@ class ManagerActor final : public Manager::base {
       refuse_as(Refusal::kBusy, "the service is answering ", kMostChores,
                 " requests already. Try again shortly.");
     ++chores_;
-    run_chore(this, std::move(work), [this, then](auto result) mutable {
+    run_chore(this, std::move(work), [this, then](auto&& result) mutable {
       --chores_;
-      then(std::move(result));
+      then(std::forward<decltype(result)>(result));
     });
   }
 
   template <class Reply, class Work>
-  void answer_with(Promise<Reply> promise, Work work) {
+  void answer_with(Promise<Reply>& promise, Work work) {
     offload(std::move(work),
             [promise](caf::expected<Reply> result) mutable { settle(promise, std::move(result)); });
   }
@@ -143,7 +143,7 @@ class ManagerActor final : public Manager::base {
     }
   }
 
-  void submit(const api::Submit& request, Promise<api::JobStatus> promise) {
+  void submit(const api::Submit& request, Promise<api::JobStatus>& promise) {
     constexpr size_t kLongestKey = 200;
     if (request.study.size() > kLargestSubmission)
       refuse("a submitted study holds at most 1 MiB. Put masks and fault lists in files.");
@@ -286,7 +286,7 @@ class ManagerActor final : public Manager::base {
     wake_watchers();
   }
 
-  void cancel(uint64_t job, Promise<api::JobStatus> promise) {
+  void cancel(uint64_t job, Promise<api::JobStatus>& promise) {
     JournalEntry entry = entry_of(job);
     if (entry.status.has_ended()) {
       promise.deliver(entry.status);
@@ -309,9 +309,9 @@ class ManagerActor final : public Manager::base {
     return found;
   }
 
-  void watch(const api::Watch& request, Promise<api::Update> promise) {
+  void watch(const api::Watch& request, Promise<api::Update>& promise) {
     entry_of(request.job);
-    Watcher watcher{request, std::move(promise), Lineup::Clock::now() + std::chrono::seconds(2)};
+    Watcher watcher{request, promise, Lineup::Clock::now() + std::chrono::seconds(2)};
     if (try_answer(watcher)) return;
     if (watchers_.size() == kMostWatchers)
       refuse_as(Refusal::kBusy, count_text(kMostWatchers),
@@ -343,7 +343,7 @@ class ManagerActor final : public Manager::base {
     watchers_.remove_if([this](Watcher& watcher) { return try_answer(watcher); });
   }
 
-  void fetch(const api::Fetch& request, const Promise<api::FilePart>& promise) {
+  void fetch(const api::Fetch& request, Promise<api::FilePart>& promise) {
     if (!entry_of(request.job).status.has_ended())
       refuse_as(Refusal::kConflict, "job ", request.job,
                 " has not ended. Watch it for scores until then.");
@@ -352,7 +352,7 @@ class ManagerActor final : public Manager::base {
     });
   }
 
-  void give_outputs(const api::TakeOutputs& request, const Promise<api::Outputs>& promise) {
+  void give_outputs(const api::TakeOutputs& request, Promise<api::Outputs>& promise) {
     entry_of(request.job);
     if (!outputs_.contains(request.job))
       refuse_as(Refusal::kConflict, "job ", request.job,
@@ -363,7 +363,7 @@ class ManagerActor final : public Manager::base {
     });
   }
 
-  void run_inputs(api::Evaluate given, const Promise<api::Tensor>& promise) {
+  void run_inputs(api::Evaluate given, Promise<api::Tensor>& promise) {
     if ((given.job == 0) == given.model.empty()) refuse("name either a job or a model.");
     if (lineup_.has_suspects())
       refuse_as(Refusal::kBusy,
@@ -399,8 +399,8 @@ class ManagerActor final : public Manager::base {
     delayed_anon_send(Manager(this), std::chrono::milliseconds(100), ManagerTick{});
   }
 
-  void shut_down(Promise<bool> promise) {
-    closing_ = std::move(promise);
+  void shut_down(Promise<bool>& promise) {
+    closing_ = promise;
     for (auto& [job, live] : live_) {
       if (live.actor) stop(live);
     }

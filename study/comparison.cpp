@@ -20,16 +20,12 @@ double variance_of_mean(const Distribution& values) {
   return values.deviation() * values.deviation() / static_cast<double>(values.size());
 }
 
-void replace_by_ranks(std::vector<double>& first, std::vector<double>& second) {
-  std::vector<double> all = first;
-  all.insert(all.end(), second.begin(), second.end());
-  std::ranges::sort(all);
-  for (auto* values : {&first, &second}) {
-    for (double& value : *values) {
-      const auto equal = std::ranges::equal_range(all, value);
-      value =
-          static_cast<double>(equal.begin() - all.begin()) + static_cast<double>(equal.size()) / 2;
-    }
+// Maps 0 to 0, the reference's median to a half, and infinity to 1.
+void squash(std::vector<double>& harms, std::vector<double>& reference) {
+  const double median = Distribution(reference).quantile(0.5);
+  const double scale = median > 0 && std::isfinite(median) ? median : 1;
+  for (auto* values : {&harms, &reference}) {
+    for (double& value : *values) value = 1 - scale / (value + scale);
   }
 }
 
@@ -42,9 +38,9 @@ double chance_of_excess(const std::vector<double>& harms) {
 }
 
 double chance_of_excess(std::vector<double> harms, std::vector<double> reference, double tolerance,
-                        bool paired, bool by_rank) {
+                        bool paired, bool unbounded) {
   for (double& harm : reference) harm += tolerance;
-  if (by_rank) replace_by_ranks(harms, reference);
+  if (unbounded) squash(harms, reference);
   if (paired) {
     std::ranges::transform(harms, reference, harms.begin(), std::minus{});
     return chance_of_excess(harms);

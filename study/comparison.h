@@ -10,10 +10,10 @@ namespace jostle {
 double chance_of_excess(const std::vector<double>& harms);
 
 // The same for `harms` against `reference` raised by `tolerance`. If they are `paired`, they have
-// one length, and equal positions had the same draws. With `by_rank`, only the order of values
-// counts, which suits metrics without an upper limit.
+// one length, and equal positions had the same draws. Harms that are `unbounded` are not negative,
+// and are first squeezed to between 0 and 1, so that one infinite value decides nothing alone.
 double chance_of_excess(std::vector<double> harms, std::vector<double> reference, double tolerance,
-                        bool paired, bool by_rank);
+                        bool paired, bool unbounded);
 
 // The chance of this few successes or fewer.
 double chance_of_so_few(size_t successes, size_t tries, double probability);

@@ -119,6 +119,7 @@ class TablesReader {
   void add_protection_axis() {
     if (protect_sections_.empty()) return;
     std::vector<SweptValue> names;
+    names.reserve(study_.protections.size());
     for (const Protection& protection : study_.protections) names.emplace_back(protection.name);
     add_axis(study_.sweep, top_, "protection", std::move(names));
   }

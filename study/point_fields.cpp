@@ -176,6 +176,7 @@ std::optional<uint32_t> PointFields::scanned_bit(const std::vector<uint32_t>& bi
   if (bits.empty()) reject("each", "finds no bit that all the targets' formats have.");
   return bits[step_along("bit", [&] {
     std::vector<SweptValue> numbers;
+    numbers.reserve(bits.size());
     for (const uint32_t bit : bits) numbers.emplace_back(static_cast<double>(bit));
     return numbers;
   })];

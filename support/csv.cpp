@@ -39,7 +39,7 @@ void end_row(int mark, void* given) {
 
 std::string csv_text(const std::string& text) {
   const bool is_formula = text.find_first_of("=+-@\t\r") == 0 && !parse_number(text);
-  const std::string inert = is_formula ? "'" + text : text;
+  std::string inert = is_formula ? "'" + text : text;
   if (inert.find_first_of(",;\"\r\n") == std::string::npos) return inert;
   return concat(std::quoted(inert, '"', '"'));
 }

@@ -25,6 +25,8 @@ __global__ void __launch_bounds__(kThreads) by_channel(const __grid_constant__ L
   const int rank = threadIdx.y * blockDim.x + threadIdx.x;
   if (rank < channels) affines[rank] = affine_of<T>(layer, trial, first_channel + rank);
   if constexpr (kSide != 0) {
+#pragma unroll 8
+
     for (int i = rank; i < channels * kTaps; i += blockDim.x * blockDim.y) {
       weights[i % kTaps][i / kTaps / 4].items[i / kTaps % 4] = {
           layer.weight.of<T>(trial)[first_channel * kTaps + i].value()};
@@ -86,7 +88,7 @@ __global__ void __launch_bounds__(kThreads) by_channel(const __grid_constant__ L
 #pragma unroll
       for (int c = 0; c < 4; ++c)
         sums[i][c] = affines[4 * threadIdx.x + c](sums[i][c]) + residual[c];
-      activate(sums[i], layer.activation);
+      activate<T>(sums[i], layer.activation);
       T* output = reinterpret_cast<T*>(layer.output) +
                   (size_t{trial} * layer.pixels() + pixel) * layer.pixel_stride;
       *reinterpret_cast<Quad*>(output + channel) = Quad::nearest(sums[i]);
@@ -121,7 +123,7 @@ void channelwise(const Layer& layer, cudaStream_t stream) {
   const int wide = (quads + across - 1) / across;
   const dim3 block(wide, kThreads / wide);
   // Enough blocks to fill any GPU, and no more, since each first fetches its weights.
-  constexpr int kEnoughBlocks = 4096;
+  constexpr int kEnoughBlocks = 780;
   const int runs = layer.samples * layer.size.height * ((layer.size.width + kRun - 1) / kRun);
   const int along = std::min<int>((runs + 2 * block.y - 1) / (2 * block.y),
                                   kEnoughBlocks / across / layer.trials + 1);

@@ -33,7 +33,8 @@ class Descriptor {
 
   template <class T>
   Descriptor& set(Name name, Type type, const std::vector<T>& values) {
-    check(cudnnBackendSetAttribute(get(), name, type, std::ssize(values), values.data()),
+    check(cudnnBackendSetAttribute(get(), name, type, std::ssize(values),
+                                   static_cast<const void*>(values.data())),
           "set an attribute");
     return *this;
   }
@@ -66,8 +67,8 @@ class Descriptor {
                                            int64_t most) const {
     std::vector<Descriptor> found;
     while (std::ssize(found) < most) found.emplace_back(type).referred_.push_back(*this);
-    const int64_t count =
-        read_into(name, CUDNN_TYPE_BACKEND_DESCRIPTOR, most, handles_of(found).data());
+    const int64_t count = read_into(name, CUDNN_TYPE_BACKEND_DESCRIPTOR, most,
+                                    static_cast<void*>(handles_of(found).data()));
     found.erase(found.begin() + count, found.end());
     return found;
   }

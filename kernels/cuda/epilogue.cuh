@@ -39,8 +39,19 @@ __device__ inline float up_to_six(float value) { return -larger(-larger(value, 0
 
 __device__ inline float sigmoid(float value) { return __fdividef(1, 1 + expf(-value)); }
 
-// No code is made for the activations after kLast.
-template <Activation kLast = Activation::kGeluTanh, int N>
+// Within 2e-7 of the normal distribution function (Abramowitz and Stegun, 7.1.26), at half erff's
+// cost.
+__device__ inline float rough_normal_cdf(float x) {
+  const float t = __fdividef(1, fmaf(fabsf(x), 0.23164189F, 1));
+  const float series =
+      t * fmaf(t, fmaf(t, fmaf(t, fmaf(t, 0.53070271F, -0.72657601F), 0.71070687F), -0.14224837F),
+               0.12741480F);
+  const float tail = series * __expf(-0.5F * x * x);
+  return x < 0 ? tail : 1 - tail;
+}
+
+// For results that are stored as T. No code is made for the activations after kLast.
+template <class T, Activation kLast = Activation::kGeluTanh, int N>
 __device__ __forceinline__ void activate(Lanes<float, N>& values, Activation activation) {
   const auto each = [&](auto function) {
 #pragma unroll
@@ -51,7 +62,9 @@ __device__ __forceinline__ void activate(Lanes<float, N>& values, Activation act
   if (activation == kRelu) {
     each([](float x) { return larger(x, 0); });
   } else if (kLast >= kGelu && activation == kGelu) {
-    each([](float x) { return 0.5F * x * (1 + erff(x * 0.70710678F)); });
+    each([](float x) {
+      return sizeof(T) == 2 ? x * rough_normal_cdf(x) : 0.5F * x * (1 + erff(x * 0.70710678F));
+    });
   } else if (kLast == kRelu6 || activation == kRelu6) {
     each([](float x) { return up_to_six(x); });
   } else if (activation == kHardsigmoid || activation == kHardswish) {

@@ -77,8 +77,6 @@ bool library_is_faster(const Convolution& convolution, const Layer& layer) {
   if (layer.trials > 1 || layer.splits() || layer.mean.data != nullptr ||
       layer.activation > Activation::kRelu)
     return false;
-  static const int mode = getenv("JM") ? atoi(getenv("JM")) : 0;
-  if (mode) return mode == 2;
   if (convolution.is_linear)
     return layer.residual.data == nullptr && layer.activation == Activation::kNone;
   return layer.taps() > 1;

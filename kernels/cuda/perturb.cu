@@ -107,7 +107,8 @@ __global__ void __launch_bounds__(kThreads, 4)
   JOSTLE_KEEP_LOOP
   for (uint32_t slot = 0; slot < kSlots; ++slot) {
     if (!needed[slot]) continue;
-    counts.add(slot, write_tile<Chain, 1>(copy, Tile(launch.tiles.first[tile_in(slot)]), 1));
+    counts.add(slot, write_tile<Chain, std::is_same_v<Chain, AnyChain> ? 1 : 4>(
+                         copy, Tile(launch.tiles.first[tile_in(slot)]), 1));
   }
   __syncthreads();
   if (decides) record_changes(copy, patch.finish(counts.slots[threadIdx.x]));

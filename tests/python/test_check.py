@@ -11,7 +11,7 @@ NOISE = [{"kind": "gaussian", "sigma": [0, 0.1]}]
 def test_a_worse_model_fails_and_a_reseeded_run_passes(space, convnet):
     keys = {"trials": 60, "perturb": NOISE}
     reference = space.run(**keys).folder
-    jostle("check", space.run(seed=2, **keys).folder, "--against", reference)
+    jostle("check", space.run(seed=2, **keys).folder, "--against", reference, "--alpha", 0.001)
 
     convnet.fc.weight.data[:, ::3] = 0
     worse = space.run(

@@ -12,7 +12,8 @@ namespace {
 
 // How often the gate fails, over seeded repeats, when the last of `points` has lost `loss`. Trials
 // spread by 0.02, or if they are paired by 0.004 between the sides, and some are catastrophic.
-double alarm_rate(int points, double loss, bool paired, double catastrophes, bool by_rank = false) {
+double alarm_rate(int points, double loss, bool paired, double catastrophes,
+                  bool unbounded = false) {
   constexpr int kRepeats = 1000;
   constexpr int kTrials = 100;
   std::mt19937 random(1);
@@ -26,18 +27,18 @@ double alarm_rate(int points, double loss, bool paired, double catastrophes, boo
       for (int trial = 0; trial < kTrials; ++trial) {
         const double shared = paired ? 0.02 * normal(random) : 0;
         for (auto& side : sides)
-          side.push_back(shared + (paired ? 0.004 : 0.02) * normal(random) +
+          side.push_back(0.2 + shared + (paired ? 0.004 : 0.02) * normal(random) +
                          (catastrophe(random) ? 0.7 : 0));
         sides[0].back() += point == points ? loss : 0;
       }
-      chances.push_back(chance_of_excess(sides[0], sides[1], 0, paired, by_rank));
+      chances.push_back(chance_of_excess(sides[0], sides[1], 0, paired, unbounded));
     }
     alarms += std::ranges::count(beyond_chance(chances, 0.05), true) != 0 ? 1 : 0;
   }
   const double rate = static_cast<double>(alarms) / kRepeats;
   const std::string report =
       concat(points, " points, loss ", loss, paired ? ", paired" : "", ", catastrophes ",
-             catastrophes, by_rank ? ", by rank" : "", ": ", rate);
+             catastrophes, unbounded ? ", unbounded" : "", ": ", rate);
   MESSAGE(report);
   return rate;
 }

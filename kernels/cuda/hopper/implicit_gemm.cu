@@ -95,6 +95,8 @@ __device__ void produce(const Problem& problem, Ring<S>& ring) {
   const Window& window = layer.window;
   const int lane = threadIdx.x % 32;
   Position<S> at;
+  Lanes<Affine, S::kColumns / 32> affines{};
+  TilePlace previous{.channel = -1};
   for_each_tile<S>(problem, [&](TilePlace tile) {
     const int line = tile.pixel / layer.size.width;
     const int x = tile.pixel % layer.size.width * window.stride.width - window.padding.width;
@@ -124,10 +126,12 @@ __device__ void produce(const Problem& problem, Ring<S>& ring) {
       }
     }
 
-    Lanes<Affine, S::kColumns / 32> affines;
+    if (tile.trial != previous.trial || tile.channel != previous.channel) {
 #pragma unroll
-    for (int i = 0; i < S::kColumns / 32; ++i)
-      affines[i] = affine_of<typename S::T>(layer, tile.trial, tile.channel + 32 * i + lane);
+      for (int i = 0; i < S::kColumns / 32; ++i)
+        affines[i] = affine_of<typename S::T>(layer, tile.trial, tile.channel + 32 * i + lane);
+    }
+    previous = tile;
 #pragma unroll
     for (int first = 0; first < S::kColumns; first += S::kDepth) {
       if (tile.channel + first >= layer.outputs) break;
@@ -252,6 +256,7 @@ class Consumer {
       ring_.full[at_.stage].wait(at_.parity);
 #pragma unroll
       for (int pair = 0; pair < S::kDepth / 4; pair += 4) {
+        if (tile.channel + first + 4 * pair >= layer.outputs) break;
         Lanes<float, 8> values;
 #pragma unroll
         for (int i = 0; i < 8; ++i) {
@@ -266,7 +271,7 @@ class Consumer {
             values[2 * i + 1] += residual[1];
           }
         }
-        activate(values, layer.activation);
+        activate<typename S::T>(values, layer.activation);
 #pragma unroll
         for (int i = 0; i < 4; ++i)
           pair_at(pair + i) = Pair::nearest({{values[2 * i], values[2 * i + 1]}});
@@ -377,7 +382,7 @@ void launch(const Layer& layer, std::byte* workspace, cudaStream_t stream) {
   problem.tiles = problem.tiles_across.divisor() * problem.tiles_down.divisor() * layer.trials;
   // A block takes several tiles, to spread the cost of starting.
   constexpr int kAtOnce = 132 * S::kBlocks;
-  static const int kMostTiles = getenv("JB") ? atoi(getenv("JB")) : 8;
+  constexpr int kMostTiles = 8;
   const int rounds = (problem.tiles - 1) / kAtOnce + 1;
   const dim3 grid(std::min(problem.tiles, kAtOnce), (rounds - 1) / kMostTiles + 1);
   problem.tiles_each = (rounds - 1) / grid.y + 1;

@@ -252,7 +252,7 @@ class Strip {
   __device__ __forceinline__ void store(Lanes<float, 2 * kGroups * kRun> values, int y,
                                         int channel) const {
     if (channel >= layer_.outputs) return;
-    activate<kPools ? Activation::kRelu6 : Activation::kHardswish>(values, layer_.activation);
+    activate<T, kPools ? Activation::kRelu6 : Activation::kHardswish>(values, layer_.activation);
     const auto [height, width] = layer_.output_size;
     const int first = unhoisted(threadIdx.x % 4 * kRun);
     const int count = min(results_across(layer_), width - first_result_) - first;
