@@ -220,6 +220,7 @@ class JobActor final : public Job::base {
   void store(size_t hand, SpanResult result) {
     if (!dispatch_->complete(hand) || result.rows.empty()) return;
     for (const TrialRow& row : result.rows) schedule_->record(row);
+    seconds_to_last_row_ = seconds_since(trials_began_);
     for (size_t i = 0; i < result.outputs.size(); ++i)
       order_.outputs->add(concat(result.rows[i].point, ".", result.rows[i].trial),
                           result.outputs[i]);
@@ -250,8 +251,8 @@ class JobActor final : public Job::base {
 
   Progress progress() const {
     const auto done = static_cast<double>(schedule_->done() - done_before_);
-    return {schedule_->done(), schedule_->total(),
-            done == 0 ? 0 : done / seconds_since(trials_began_), order_.id, spans_};
+    return {schedule_->done(), schedule_->total(), done == 0 ? 0 : done / seconds_to_last_row_,
+            order_.id, spans_};
   }
 
   Json describe_run() const {
@@ -314,6 +315,7 @@ class JobActor final : public Job::base {
   uint64_t spans_ = 0;      // in the store
   uint64_t done_before_ = 0;
   Clock::time_point trials_began_;
+  double seconds_to_last_row_ = 0;
   Clock::time_point last_report_;
   std::optional<std::chrono::system_clock::time_point> first_result_;
 };

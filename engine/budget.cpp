@@ -80,7 +80,8 @@ int preferred_streams(const Experiment& experiment, const Allotment& allotment) 
   if (allotment.device.is_cpu()) return std::max(cpu_cores() / experiment.workload.plan.threads, 1);
   // Streamed data wants many trials in flight, to share each upload.
   const Workload& workload = experiment.workload;
-  const bool large = (workload.footprint.peak > 256 * kMiB || workload.plan.lockstep > 1) &&
+  const bool large = (workload.footprint.peak > 256 * kMiB || workload.plan.lockstep > 1 ||
+                      workload.weights.kernels.pooled_bytes > 1024 * kMiB) &&
                      allotment.data_resident;
   return large ? kBesideLargeKernels : kToFillGpu;
 }

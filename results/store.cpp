@@ -219,9 +219,13 @@ StoreWriter::~StoreWriter() {
 void StoreWriter::begin_writing() {
   // Syncing guards against a power cut, not a kill. It would take longer than a short run does, and
   // a new store has nothing to lose in its first second.
-  if (!std::exchange(writing_, true))
-    database_.execute(concat("PRAGMA synchronous = ", unsynced_since_ ? "OFF" : "NORMAL",
-                             "; PRAGMA journal_mode = WAL"));
+  if (!std::exchange(writing_, true)) {
+    database_.execute(concat("PRAGMA synchronous = ", unsynced_since_ ? "OFF" : "NORMAL"));
+    // The log keeps readers from holding the writer up, which none can for long over a few rows.
+    constexpr uint32_t kFewTrials = 16;
+    if (record_.points.size() > 1 || record_.points.at(0).trials > kFewTrials)
+      database_.execute("PRAGMA journal_mode = WAL");
+  }
   if (unsynced_since_ &&
       std::chrono::steady_clock::now() - *unsynced_since_ > std::chrono::seconds(1)) {
     unsynced_since_.reset();

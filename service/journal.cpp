@@ -1,5 +1,7 @@
 #include "service/journal.h"
 
+#include <fstream>
+
 #include "support/errors.h"
 #include "support/log.h"
 
@@ -22,7 +24,13 @@ std::string read_text(const std::filesystem::path& path) {
 }
 
 JournalEntry read_entry(const std::filesystem::path& path) {
-  const Json json = Json::parse(read_text(path));
+  // A full disk can leave the last line unfinished.
+  Json json;
+  std::ifstream lines(path);
+  for (std::string line; std::getline(lines, line);) {
+    if (Json::accept(line)) json = Json::parse(line);
+  }
+
   return {{json.at("id"), json.at("state"), json.at("done"), json.at("total"),
            json.at("trials_per_second"), json.at("error")},
           json.at("key"),
@@ -44,17 +52,21 @@ void Journal::accept(const JournalEntry& entry, const std::string& study) const 
 
 void Journal::save(const JournalEntry& entry) const {
   const api::JobStatus& status = entry.status;
-  write_text(folder_of(status.id) / "job.json",
-             json_text({{"id", status.id},
-                        {"state", status.state},
-                        {"done", status.done},
-                        {"total", status.total},
-                        {"trials_per_second", status.trials_per_second},
-                        {"error", status.error},
-                        {"key", entry.key},
-                        {"digest", entry.digest},
-                        {"outputs", entry.outputs},
-                        {"suspect", entry.suspect}}));
+  // Appending is several times quicker than replacing a file.
+  std::ofstream file(folder_of(status.id) / "states.jsonl", std::ios::app);
+  file << '\n'
+       << json_text({{"id", status.id},
+                     {"state", status.state},
+                     {"done", status.done},
+                     {"total", status.total},
+                     {"trials_per_second", status.trials_per_second},
+                     {"error", status.error},
+                     {"key", entry.key},
+                     {"digest", entry.digest},
+                     {"outputs", entry.outputs},
+                     {"suspect", entry.suspect}});
+  if (!file.flush())
+    fail(folder_of(status.id).string(), ": cannot record the job. Free some disk space.");
 }
 
 std::string Journal::study_of(uint64_t job) const { return read_text(folder_of(job) / "study"); }
@@ -72,7 +84,7 @@ std::vector<JournalEntry> Journal::recover() const {
     if (!id) continue;
     JournalEntry& entry = entries.emplace_back();
     try {
-      entry = read_entry(folder.path() / "job.json");
+      entry = read_entry(folder.path() / "states.jsonl");
     } catch (const std::exception& error) {
       entry.status = {static_cast<uint64_t>(*id),
                       "failed",

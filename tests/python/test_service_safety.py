@@ -54,7 +54,7 @@ def test_paths_stay_under_the_root(serve):
     service.finish(job, "refused")
     assert "outside the service's root" in service.status(job)["error"]
     service.ask("PUT", "/v1/files/..%2Ftoken", b"", status=404)
-    service.ask("GET", f"/v1/jobs/{job}/job.json", status=404)
+    service.ask("GET", f"/v1/jobs/{job}/states.jsonl", status=404)
 
 
 @pytest.mark.parametrize(

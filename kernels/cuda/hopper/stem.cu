@@ -295,8 +295,9 @@ void launch(const Layer& layer, cudaStream_t stream) {
   const int images = layer.trials * layer.samples;
   const int across = ((width - 1) / results_across(layer) + 1) * ((layer.outputs + 63) / 64);
   const int rows_each = std::max((height - 1) / (kEnoughBlocks / across / images + 1) + 1, 7);
+  // compute-sanitizer takes the last matrix to be dense, though its rows overlap.
   constexpr int kBytes =
-      Arrangement<kMath, kSide>::kPieces * Arrangement<kMath, kSide>::kPieceBytes;
+      Arrangement<kMath, kSide>::kPieces * Arrangement<kMath, kSide>::kPieceBytes + kColumns * 32;
   cudaFuncSetAttribute(convolve_stem<kMath, kSide, kPools>,
                        cudaFuncAttributeMaxDynamicSharedMemorySize, kBytes);
   convolve_stem<kMath, kSide, kPools>
