@@ -19,6 +19,11 @@ std::function<void(const std::string&)>& fatal_handler() {
 
 void on_fatal_error(std::function<void(const std::string&)> handler) {
   fatal_handler() = std::move(handler);
+  // LibTorch's destructors throw once the GPU has failed, which can come before any catch.
+  static const std::terminate_handler usual = std::set_terminate([] {
+    report_if_fatal();
+    usual();
+  });
 }
 
 void report_if_fatal() {

@@ -13,9 +13,11 @@ namespace jostle {
 JobOutcome run_job(JobOrder order, const std::function<void(const Progress&)>& on_progress) {
   QuietConfig config;
   caf::actor_system system(config);
-  const Owned listener(system.spawn([&]() -> caf::behavior {
-    return {[&](const Progress& progress) { on_progress(progress); }};
-  }));
+  const Owned listener(system.spawn(
+      [](const std::function<void(const Progress&)>& handler) -> caf::behavior {
+        return {[handler](const Progress& progress) { handler(progress); }};
+      },
+      on_progress));
   const Owned keeper(spawn_keeper(system));
   const Owned job(spawn_job(*keeper, std::move(order), *listener));
   return ask<JobOutcome>(*job, StartJob{});

@@ -14,13 +14,15 @@ template <class Self, class Work, class Then>
 void run_chore(Self* self, Work work, Then then) {
   using Result = decltype(work());
   const auto result = std::make_shared<Result>();
-  const caf::actor clerk =
-      self->template spawn<caf::detached>([=](caf::event_based_actor* own) -> caf::behavior {
+  // CAF dereferences a null pointer when it spawns a function without arguments.
+  const caf::actor clerk = self->template spawn<caf::detached>(
+      [result](caf::event_based_actor* own, const Work& task) -> caf::behavior {
         return {[=](DoChore) {
           own->quit();
-          return acknowledged([&] { *result = work(); });
+          return acknowledged([&] { *result = task(); });
         }};
-      });
+      },
+      std::move(work));
   self->request(clerk, caf::infinite, DoChore{})
       .then([=](caf::ok_atom) mutable { then(caf::expected<Result>(std::move(*result))); },
             [=](caf::error& error) mutable { then(caf::expected<Result>(std::move(error))); });

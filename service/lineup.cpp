@@ -51,14 +51,19 @@ std::optional<uint64_t> Lineup::choose_one_to_pause() {
   const auto now = Clock::now();
   std::optional<Clock::duration> least_had;
   for (const auto& [job, standing] : jobs_) {
-    if (standing.pausing || standing.suspect) return std::nullopt;
+    if (standing.pausing) return std::nullopt;
     if (!standing.started) least_had = std::min(least_had.value_or(standing.had), standing.had);
   }
+  const bool alone = has_suspects();
+  const auto must_yield = [&](const Standing& standing) {
+    // A job that has just been cleared is in the way of the next suspect.
+    if (alone) return standing.started && !standing.suspect;
+    return least_had && standing.first_progress && now - *standing.first_progress >= kTurn &&
+           standing.had_by(now) >= 2 * *least_had + kTurn;
+  };
   std::optional<uint64_t> chosen;
   for (const auto& [job, standing] : jobs_) {
-    if (!least_had || !standing.first_progress || now - *standing.first_progress < kTurn ||
-        standing.had_by(now) < 2 * *least_had + kTurn)
-      continue;
+    if (!must_yield(standing)) continue;
     if (!chosen || standing.had_by(now) > jobs_[*chosen].had_by(now)) chosen = job;
   }
   if (chosen) jobs_[*chosen].pausing = true;

@@ -253,6 +253,24 @@ def test_a_suspect_runs_alone_and_fails_the_second_time(serve):
     service.wait_for(jobs[1], service.status(jobs[1])["done"] + 1)
 
 
+def test_a_cleared_job_makes_way_for_the_next_suspect(serve):
+    service = serve("--devices", "cpu")
+
+    def fail_fatally():
+        service.kill()
+        (service.root / "jobs/fatal").write_text("an illegal memory access")
+        service.start()
+
+    innocent, culprit = (service.submit(served_study(trials=ENDLESS, seed=n)) for n in range(2))
+    wait_until(lambda: service.gauge('jobs{state="running"}') == 2)
+    fail_fatally()
+    wait_until(lambda: service.status(culprit)["state"] == "running", 20)
+    assert service.status(innocent)["state"] == "queued"
+    fail_fatally()
+    service.finish(culprit, "failed")
+    service.wait_for(innocent, service.status(innocent)["done"] + 1)
+
+
 def test_many_clients_with_watchers_attached(serve):
     service, jobs = serve("--devices", "cpu"), 2000 if SOAK else 200
     slow = served_study(trials=ENDLESS, run={"streams": 1})
