@@ -70,7 +70,6 @@ def time_images(folder: Path, source: Path, counts: list[int]) -> None:
         study = {
             "model": {"path": "mean.pt2"},
             "data": {"path": images.name, "preset": "imagenet"},
-            "run": {"resident": False},
         }
         ours = command(
             "run", write_study(folder / "study.json", study), "--out", folder / f"out{count}"

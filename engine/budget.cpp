@@ -14,7 +14,7 @@ constexpr uint64_t kMiB = 1 << 20;
 
 // A GPU needs large batches to be full; a CPU is fastest with activations near its caches.
 constexpr uint64_t kGpuActivations = 2048 * kMiB;
-constexpr uint64_t kCpuActivations = 64 * kMiB;
+constexpr uint64_t kCpuActivations = 32 * kMiB;
 
 // Operators' own temporaries and the allocator's rounding come on top of the activations.
 uint64_t working_bytes(const Footprint& activations) {
@@ -93,10 +93,15 @@ Allotment allot(const Experiment& experiment, at::Device device, uint64_t budget
       settings.takes_inputs
           ? UINT64_MAX
           : (experiment.study.total_trials() - 1) / experiment.workload.plan.lockstep + 1;
+  // The host holds the data already, and a second copy of much costs more than it saves.
+  const BatchLayout& layout = experiment.workload.layout;
+  const bool worth_a_copy = device.is_cuda() ||
+                            std::cmp_less_equal(layout.batches(), Carousel::kSlots) ||
+                            layout.bytes() * layout.batches() <= 256 * kMiB;
   Allotment cheapest{.device = device, .bytes = UINT64_MAX};
   for (const bool keeps_clean_outputs : {true, false}) {
     for (const bool resident : {true, false}) {
-      if (resident != settings.resident.value_or(resident)) continue;
+      if (resident != settings.resident.value_or(resident && worth_a_copy)) continue;
       Allotment allotment{device, 1, resident, keeps_clean_outputs};
       const auto most = static_cast<int>(
           std::min(trials, settings.streams.value_or(preferred_streams(experiment, allotment))));
@@ -121,9 +126,11 @@ int64_t even_batch(const Samples& samples, int64_t most) {
 void choose_batch_and_threads(const Experiment& experiment, Plan& plan, bool on_gpu) {
   const RunSettings& settings = experiment.study.run;
   const Samples& samples = experiment.samples;
-  const Footprint probe =
-      footprint_of(compile(*experiment.model, experiment.compile_options(plan)));
-  const uint64_t peak_per_sample = probe.peak / plan.batch + 1;
+  const Graph graph = compile(*experiment.model, experiment.compile_options(plan));
+  const Footprint probe = footprint_of(graph);
+  uint64_t inputs = 0;
+  for (const ValueId input : graph.inputs) inputs += graph.values[input].bytes();
+  const uint64_t peak_per_sample = std::max(probe.peak, inputs) / plan.batch + 1;
   const uint64_t traffic_per_trial = probe.traffic / plan.batch * samples.count;
   const auto roomy =
       static_cast<int64_t>((on_gpu ? kGpuActivations : kCpuActivations) / peak_per_sample);

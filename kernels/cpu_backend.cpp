@@ -1,5 +1,6 @@
 #include <ATen/Parallel.h>
 #include <c10/core/InferenceMode.h>
+#include <malloc.h>
 #include <sched.h>
 
 #include <fstream>
@@ -35,6 +36,13 @@ class CpuStream final : public Stream {
 
 class CpuBackend final : public Backend {
  public:
+  // By default, malloc returns each freed activation to the kernel, which clears it for the next.
+  CpuBackend() {
+    constexpr int kMiB = 1 << 20;
+    mallopt(M_MMAP_THRESHOLD, 32 * kMiB);
+    mallopt(M_TOP_PAD, 64 * kMiB);
+  }
+
   int device_count() const override { return 1; }
 
   std::string device_name(at::Device /*device*/) const override {

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import torch
 from harness import FIXTURES
 from safetensors.numpy import load_file
 
@@ -41,3 +42,10 @@ def test_npy_with_and_without_labels(space):
 def test_object_array_is_not_unpickled(space):
     np.save(path := space.fresh(".npy"), np.array([{}], dtype=object))
     assert "objects are pickled" in space.refusal(data=path)
+
+
+def test_large_inputs_of_a_small_model_are_not_copied_whole(space):
+    inputs = torch.ones(320, 1 << 18, dtype=torch.float16)  # 320 MiB as the model takes them
+    model = space.model(torch.nn.Linear(1 << 18, 2), torch.ones(2, 1 << 18))
+    (device,) = space.run(model, space.data(inputs=inputs)).summary["run"]["devices"]
+    assert device["planned_bytes"] < 200 << 20
