@@ -11,13 +11,11 @@
 namespace jostle {
 namespace {
 
-constexpr int kRepeats = 96;
-
 // The median of several timings of a recording that holds `work` many times over.
-double seconds_for(Stream& stream, const std::function<void(int)>& work) {
+double seconds_for(Stream& stream, int repeats, const std::function<void(int)>& work) {
   const Recording recording = stream.record(
       [&] {
-        for (int repeat = 0; repeat < kRepeats; ++repeat) work(repeat);
+        for (int repeat = 0; repeat < repeats; ++repeat) work(repeat);
       },
       false);
   std::array<double, 5> timings{};
@@ -29,7 +27,7 @@ double seconds_for(Stream& stream, const std::function<void(int)>& work) {
     timing = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
   }
   std::ranges::sort(timings);
-  return timings[timings.size() / 2] / kRepeats;
+  return timings[timings.size() / 2] / repeats;
 }
 
 std::vector<std::string> time_study(const std::filesystem::path& path) {
@@ -40,6 +38,7 @@ std::vector<std::string> time_study(const std::filesystem::path& path) {
   const auto stream = backend_of(device).open_stream(device, {cpu_cores()});
   const DeviceShare share(experiment, experiment.allotments[0], model->pristine.to(device));
   const int group = experiment.workload.plan.lockstep;
+  const int repeats = device.is_cpu() ? 8 : 96;
 
   // Several targets in turn, so that writes reach memory rather than stay in the cache.
   constexpr int kTargets = 4;
@@ -54,17 +53,17 @@ std::vector<std::string> time_study(const std::filesystem::path& path) {
     copies.push_back(empty_bytes(moved / 2, device));
   }
   std::deque<Ledger> ledgers;
-  for (uint32_t repeat = 0; repeat < kRepeats; ++repeat) {
+  for (int repeat = 0; repeat < repeats; ++repeat) {
     ledgers.emplace_back(experiment.study, experiment.workload.ledger, device)
-        .begin({.trial = repeat * group}, group);
+        .begin({.trial = static_cast<uint32_t>(repeat * group)}, group);
   }
 
   const double kernel =
-      seconds_for(*stream,
+      seconds_for(*stream, repeats,
                   [&](int repeat) { buffers[repeat % kTargets].write(ledgers[repeat].tables()); }) /
       group;
   const double copy =
-      seconds_for(*stream, [&](int repeat) { copies[repeat % kTargets].copy_(source); });
+      seconds_for(*stream, repeats, [&](int repeat) { copies[repeat % kTargets].copy_(source); });
   const auto rounded = [](double value) { return concat(std::fixed, std::setprecision(1), value); };
   return {path.stem().string(), count_text(weights), rounded(kernel * 1e6), rounded(copy * 1e6),
           rounded(100 * copy / kernel) + "%"};

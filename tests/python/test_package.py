@@ -89,7 +89,7 @@ def test_examples_in_the_docs(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.syspath_prepend(ROOT / "examples")
     scope = {}
-    for page in ("docs/python.md", "docs/check.md"):
+    for page in ("docs/python.md", "docs/check.md", "README.md"):
         for example in re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.S):
             exec(example, scope)
     scope["test_model_is_as_robust_as_before"]()
