@@ -33,7 +33,7 @@ function(jostle_layer name)
   target_link_libraries(jostle_${name} ${ARGN})
 endfunction()
 
-jostle_layer(support PRIVATE spdlog::spdlog PkgConfig::archives ${LIBCSV})
+jostle_layer(support PRIVATE spdlog::spdlog PkgConfig::archives PkgConfig::unicode ${LIBCSV})
 jostle_layer(perturbations PUBLIC jostle_support)
 jostle_layer(study PUBLIC jostle_perturbations nlohmann_json::nlohmann_json
              PRIVATE tomlplusplus::tomlplusplus Boost::headers)

@@ -33,7 +33,7 @@ bool calibrates(const Study& study) {
 at::Tensor infer(const Keeper& keeper, const Study& study, const ModelHandle& model,
                  Samples samples, uint32_t point, uint32_t trial) {
   samples.labels.reset();
-  samples.numbered_classes = 0;
+  samples.numbered_classes.clear();
   samples.hash.clear();
   for (const Array& input : samples.inputs)
     samples.hash += input.describe() + (calibrates(study) ? digest(input.bytes) : "");

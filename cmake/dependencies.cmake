@@ -10,6 +10,7 @@ pkg_check_modules(archives REQUIRED IMPORTED_TARGET libdeflate libxxhash minizip
 pkg_check_modules(http REQUIRED IMPORTED_TARGET cpp-httplib)
 pkg_check_modules(images REQUIRED IMPORTED_TARGET libturbojpeg spng)
 pkg_check_modules(sqlite REQUIRED IMPORTED_TARGET sqlite3)
+pkg_check_modules(unicode REQUIRED IMPORTED_TARGET libutf8proc)
 find_library(CAF_CORE caf_core REQUIRED)
 find_library(LIBCSV csv REQUIRED)
 

@@ -42,7 +42,7 @@ using Arrays = std::map<std::string, Array>;
 struct ArrayFile {
   Arrays arrays;  // an .npy file's one array is named "inputs"
   std::string hash;
-  int64_t numbered_classes = 0;  // see ImageList
+  std::vector<std::string> numbered_classes;  // see ImageList
 };
 
 // safetensors, .npy or .npz, told apart by content.

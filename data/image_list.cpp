@@ -62,7 +62,7 @@ void list_table(const Study& study, std::vector<fs::path>& files, std::vector<st
       refuse(table.path, ", row ", number, ": there is no file ", file.string(),
              ". Paths start at the table's folder.");
     if (label_column == file_column) continue;
-    if (names.emplace_back(cells[label_column]).empty())
+    if (names.emplace_back(composed(cells[label_column])).empty())
       refuse(table.path, ", row ", number, ": the label is empty.");
   }
 }
@@ -72,7 +72,8 @@ std::map<std::string, int64_t> read_class_map(const fs::path& path) {
   std::map<std::string, int64_t> labels;
   for (const CsvTable::Row& row : table.rows) {
     const auto label = static_cast<int64_t>(table.index(row, table.column("label"), INT32_MAX));
-    const auto [known, is_new] = labels.try_emplace(row.cells[table.column("class")], label);
+    const auto [known, is_new] =
+        labels.try_emplace(composed(row.cells[table.column("class")]), label);
     if (known->second != label)
       refuse(table.path, ", row ", row.number, ": '", known->first, "' has another label above.");
   }
@@ -125,11 +126,14 @@ ImageList ImageList::of(const Study& study) {
     return list;
   }
   const auto labels = class_map ? read_class_map(*class_map) : number_by_name(names, study);
-  if (!class_map) list.numbered_classes = std::ssize(labels);
+  if (!class_map) {
+    for (const auto& [name, label] : labels) list.numbered_classes.push_back(name);
+  }
   for (const auto& name : names) {
-    if (!labels.contains(name))
+    const auto label = labels.find(class_map ? composed(name) : name);
+    if (label == labels.end())
       refuse(class_map->string(), ": there is no row for the class '", name, "'. Add one.");
-    list.labels.push_back(labels.at(name));
+    list.labels.push_back(label->second);
   }
   return list;
 }

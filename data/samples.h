@@ -14,7 +14,7 @@ struct Samples {
   std::vector<std::string> unused;    // the file's other arrays
   std::string hash;
   int64_t count = 0;
-  int64_t numbered_classes = 0;  // see ImageList
+  std::vector<std::string> numbered_classes;  // see ImageList
 
   // In multiple choice, a sample is this many sequences, and the model's batch counts those.
   int64_t choices = 1;

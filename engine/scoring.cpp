@@ -136,10 +136,15 @@ class ScoringPlanner {
   }
 
   void check_labels() const {
-    if (samples_.numbered_classes != 0 && samples_.numbered_classes != scoring_.classes) {
-      refuse(study_.data.string(), " has ", samples_.numbered_classes,
-             " classes but the model has ", scoring_.classes,
-             ", so their order cannot number them. Give data.classes, a CSV of class,label.");
+    constexpr size_t kMostNamed = 20;
+    if (const auto& names = samples_.numbered_classes;
+        !names.empty() && std::ssize(names) != scoring_.classes) {
+      refuse(study_.data.string(), " has ", names.size(), " classes but the model has ",
+             scoring_.classes,
+             ", so their order cannot number them. Give data.classes, a CSV of class,label. They "
+             "are '",
+             join(std::span(names).first(std::min(names.size(), kMostNamed)), "', '"),
+             names.size() > kMostNamed ? "' and more." : "'.");
     }
     const Array& labels = *scoring_.labels;
     require_indices(labels, scoring_.classes, study_.score.ignore_index,

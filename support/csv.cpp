@@ -70,7 +70,9 @@ CsvTable CsvTable::read(const std::filesystem::path& path) {
   for (Row& row : table.rows) {
     while (row.cells.size() > table.header.size() && row.cells.back().empty()) row.cells.pop_back();
     if (row.cells.size() > table.header.size()) {
-      refuse(table.path, ", row ", row.number, ": it has more cells than the header has names.");
+      refuse(table.path, ", row ", row.number,
+             ": it has more cells than the first row, which must name the columns and has: ",
+             join(table.header), ".");
     }
     row.cells.resize(table.header.size());
   }

@@ -1,6 +1,7 @@
 #include "support/text.h"
 
 #include <fnmatch.h>
+#include <utf8proc.h>
 
 #include <algorithm>
 #include <array>
@@ -9,6 +10,7 @@
 #include <cmath>
 #include <iomanip>
 #include <map>
+#include <memory>
 #include <span>
 
 namespace jostle {
@@ -128,6 +130,12 @@ std::string lower_case(std::string text) {
   std::ranges::transform(text, text.begin(),
                          [](unsigned char letter) { return std::tolower(letter); });
   return text;
+}
+
+std::string composed(const std::string& text) {
+  const std::unique_ptr<utf8proc_uint8_t, decltype(&free)> result(
+      utf8proc_NFC(reinterpret_cast<const utf8proc_uint8_t*>(text.c_str())), free);
+  return result ? reinterpret_cast<const char*>(result.get()) : text;
 }
 
 std::optional<uint64_t> parse_bytes(const std::string& text) {

@@ -44,6 +44,8 @@ std::string counted(uint64_t count, std::string_view noun);
 
 std::string first_line(std::string_view text);
 std::string lower_case(std::string text);
+// In Unicode's composed form. macOS spells an accent in a file name apart from its letter.
+std::string composed(const std::string& text);
 
 // Shell-style: * and ? match any characters, dots included; [0-3] matches one of a set.
 bool glob_matches(const std::string& pattern, const std::string& name);

@@ -1,5 +1,6 @@
 import itertools
 import os
+import signal
 
 import networks
 import pytest
@@ -7,6 +8,8 @@ import torch
 from harness import JOSTLE, Workspace
 from serving import Process, Service
 
+# A shell starts background jobs with Ctrl-C ignored, and some tests press it.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 torch.set_grad_enabled(False)
 os.environ.update(JOSTLE_PROGRAM=str(JOSTLE), MPLBACKEND="agg")
 

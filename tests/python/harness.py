@@ -54,39 +54,21 @@ class Run:
         table = csv.DictReader(io.StringIO(jostle("export", self.folder, *options).stdout))
         return [{name: number_or_text(cell) for name, cell in row.items()} for row in table]
 
+    def replay(self, what, suffix, point, trial):
+        path = self.folder.with_suffix(suffix)
+        options = [f"--point={point}", f"--trial={trial}", f"--device={self.device}"]
+        jostle("replay", self.folder, *options, what, path)
+        return path
+
     def faults(self, point=0, trial=0):
-        path = self.folder.with_suffix(".csv")
-        jostle(
-            "replay",
-            self.folder,
-            "--point",
-            point,
-            "--trial",
-            trial,
-            "--faults",
-            path,
-            "--device",
-            self.device,
-        )
+        path = self.replay("--faults", ".csv", point, trial)
         with path.open() as file:
             return [
                 (row["tensor"], int(row["index"]), int(row["bit"])) for row in csv.DictReader(file)
             ]
 
     def weights(self, point=0, trial=0):
-        path = self.folder.with_suffix(".safetensors")
-        jostle(
-            "replay",
-            self.folder,
-            "--point",
-            point,
-            "--trial",
-            trial,
-            "--weights",
-            path,
-            "--device",
-            self.device,
-        )
+        path = self.replay("--weights", ".safetensors", point, trial)
         return {name: tensor.clone() for name, tensor in load_file(path).items()}
 
 

@@ -92,8 +92,24 @@ def test_strays_are_ignored_and_a_table_gives_the_same(space, folder):
         assert space.run(model, table, data_keys=SETTINGS).rows() == rows
 
 
+def test_an_accent_matches_however_it_is_spelled(space, folder):
+    model, apart, joined = two_classes(space), "cafe\u0301", "caf\u00e9"
+    rows = space.run(model, folder, data_keys=SETTINGS).rows()
+    lines = [
+        f"{name},{'dog' if name.startswith('dog') else (apart, joined)[number % 2]}"
+        for number, name in enumerate(sorted(FILES))
+    ]
+    (table := folder / "labels.csv").write_text("\n".join(["file,label", *lines]))
+    assert space.run(model, table, data_keys=SETTINGS).rows() == rows
+    (folder / "cat").rename(folder / apart)
+    (classes := space.fresh(".csv")).write_text(f"class,label\n{joined},0\ndog,1\n")
+    assert space.run(model, folder, data_keys={**SETTINGS, "classes": str(classes)}).rows() == rows
+
+
 def test_what_is_refused(space, folder):
-    assert "has 2 classes but the model has 10" in space.refusal(data=folder, data_keys=SETTINGS)
+    message = space.refusal(data=folder, data_keys=SETTINGS)
+    assert "has 2 classes but the model has 10" in message
+    assert "They are 'cat', 'dog'." in message
     model = two_classes(space)
     assert "how they were scaled" in space.refusal(model, folder)
     assert "Give data.crop" in space.refusal(model, folder, data_keys={"mean": 0, "std": 1})
