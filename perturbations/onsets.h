@@ -57,8 +57,8 @@ class Onsets {
 
   // `word` is the element's in this plane. False means that it has no fault.
   JOSTLE_HD bool may_strike(uint32_t element, uint32_t word) const {
-    return (word <= bound_) |
-           (element == earliest_);  // NOLINT(readability-implicit-bool-conversion)
+    // NOLINTNEXTLINE(readability-implicit-bool-conversion): a branch would not vectorise
+    return (word <= bound_) | (element == earliest_);
   }
 
   // A bit for each quad of lanes that may hold a fault.
