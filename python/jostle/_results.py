@@ -31,9 +31,7 @@ class Results:
         """A row for each trial."""
         import pandas
 
-        return pandas.read_csv(
-            io.StringIO(call("export", self.folder)), float_precision="round_trip"
-        )
+        return pandas.read_csv(io.StringIO(call("export", self.folder)))
 
     def plot(self, metric: str | None = None, x: str | None = None, ax: Axes | None = None) -> Axes:
         """The metric against a swept key, with 95% intervals and the clean score."""
