@@ -70,5 +70,6 @@ if(JOSTLE_CUDA)
     ${CMAKE_CUDA_TOOLKIT_INCLUDE_DIRECTORIES} ${cuda_dir}/include ${site_dir}/nvidia/cudnn/include)
   target_link_libraries(libtorch_cuda INTERFACE
     ${torch_dir}/lib/libtorch_cuda.so ${torch_dir}/lib/libc10_cuda.so
-    ${cuda_dir}/lib/libcudart.so.13 ${site_dir}/nvidia/cudnn/lib/libcudnn.so.9)
+    ${cuda_dir}/lib/libcudart.so.13 ${cuda_dir}/lib/libcublasLt.so.13
+     ${site_dir}/nvidia/cudnn/lib/libcudnn.so.9)
 endif()

@@ -171,7 +171,10 @@ int choose_lockstep(const Experiment& experiment, const Plan& plan,
   const uint64_t to_fill = 640 * kMiB / (alone.footprint.peak + 1);
   const uint64_t group =
       std::min({kLargestGroup, to_fill, 2048 * kMiB / (alone.weights.kernels.pooled_bytes + 1)});
-  return to_fill < 8 || group < 2 ? 1 : static_cast<int>(std::bit_floor(group));
+  // A group reads the pristine weights once, which counts for more where they outweigh the
+  // activations.
+  const uint64_t least = alone.weights.kernels.pooled_bytes > alone.footprint.peak ? 4 : 8;
+  return to_fill < least || group < 2 ? 1 : static_cast<int>(std::bit_floor(group));
 }
 
 }  // namespace

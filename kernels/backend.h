@@ -77,9 +77,10 @@ class Backend {
 
   // Faster forms of ATen operators. Each returns false, having done nothing, if it has none.
   virtual bool convolve(const Convolution& /*convolution*/) const { return false; }
+  virtual bool convolve_group(const ConvolutionGroup& /*group*/) const { return false; }
   virtual bool layer_norm(const LayerNorm& /*norm*/) const { return false; }
-  virtual bool max_pool(const at::Tensor& /*input*/, const Window& /*window*/,
-                        const at::Tensor& /*output*/) const {
+  virtual bool pool(const at::Tensor& /*input*/, const Pooling& /*pooling*/,
+                    const at::Tensor& /*output*/) const {
     return false;
   }
 };

@@ -9,14 +9,17 @@ namespace jostle {
 // Without an output in `convolution`, one is made.
 at::Tensor fused_convolution(Convolution convolution);
 
-// activation(linear + residual). `rank` is that of one trial's input.
-at::Tensor fused_linear(const at::Tensor& input, int64_t rank, const at::Tensor& weight,
-                        const at::Tensor& bias, const at::Tensor& residual, Activation activation);
+// Returns the results of the main one and of any follower.
+std::vector<at::Tensor> fused_convolutions(ConvolutionGroup group);
+
+// activation(gain × linear + residual), with the weight as a matrix. `rank` is that of one trial's
+// input.
+at::Tensor fused_linear(Convolution layer, int64_t rank);
 
 at::Tensor layer_norm(const at::Tensor& input, int64_t rank, const at::Tensor& gain,
                       const at::Tensor& shift, double epsilon);
 
-at::Tensor max_pool(const at::Tensor& input, const Pooling& pooling);
+at::Tensor pool(const at::Tensor& input, const Pooling& pooling);
 
 // Channels-last. With `trials` other than 0, a stack of them.
 at::Tensor empty_images(int64_t trials, at::IntArrayRef sizes, const at::TensorOptions& options);

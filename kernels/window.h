@@ -15,6 +15,10 @@ struct Window {
   Extent stride;
   Extent padding;
   Extent dilation;
+
+  bool operator==(const Window&) const = default;
 };
+
+inline constexpr Window kOnePixel{{1, 1}, {1, 1}, {0, 0}, {1, 1}};
 
 }  // namespace jostle

@@ -1,33 +1,21 @@
 #include "models/compile.h"
 
 #include "models/aliases.h"
-#include "models/aten_nodes.h"
+#include "models/attention_masks.h"
+#include "models/concatenations.h"
+#include "models/convolution_groups.h"
+#include "models/convolution_node.h"
 #include "models/fold_norms.h"
 #include "models/fuse_images.h"
 #include "models/fuse_rows.h"
+#include "models/layouts.h"
+#include "models/linear_forms.h"
 #include "models/precision.h"
 #include "models/recalibration.h"
 #include "models/retype.h"
 #include "models/simplify.h"
 
 namespace jostle {
-namespace {
-
-// Convolution weights are resident channels-last. This hands them on as the export had them.
-void restore_weight_layouts(Graph& graph, const Model& model) {
-  for (const WeightUse& weight : graph.weights) {
-    if (model.pristine_tensor(weight.tensor).dim() != 4) continue;
-    const ValueId plain = graph.add(graph.values[weight.value]);
-    graph.replace_uses(weight.value, plain);
-    graph.nodes.insert(
-        graph.nodes.begin(),
-        aten_node("aten::clone", "",
-                  {Argument::of(weight.value), Argument::constant(at::MemoryFormat::Contiguous)},
-                  plain));
-  }
-}
-
-}  // namespace
 
 Graph compile(const Model& model, const CompileOptions& options) {
   Graph graph = model.graph;
@@ -43,13 +31,18 @@ Graph compile(const Model& model, const CompileOptions& options) {
     remove_identities(graph);
     remove_private_writes(graph);
   }
-  if (options.plan.rewrites && tolerates_new_layouts(graph)) {
+  if (options.plan.rewrites && tolerates_new_layouts(graph, model)) {
     relax_views(graph);
     join_spelled_out_gelu(graph);
+    drop_plain_attention_masks(graph);
+    turn_products_into_linear(graph);
+    move_gains_to_linear(graph);
     skip_unread_positions(graph);
     if (options.plan.folding) fold_batch_norms(graph, model, options.gain);
     fuse_row_operators(graph);
-    fuse_image_operators(graph, options.plan.lockstep);
+    fuse_image_operators(graph);
+    group_convolutions(graph);
+    write_into_concatenations(graph, options.plan.lockstep);
   } else {
     restore_weight_layouts(graph, model);
   }

@@ -1,7 +1,7 @@
 #include "models/fuse_images.h"
 
 #include "kernels/operators.h"
-#include "models/aten_nodes.h"
+#include "models/convolution_node.h"
 #include "models/fold_norms.h"
 #include "models/patterns.h"
 #include "models/roles.h"
@@ -9,8 +9,6 @@
 namespace jostle {
 
 namespace {
-
-bool is_known_image(const Value& value) { return value.sizes.size() == 4 && is_known_float(value); }
 
 Extent size_of(const Value& images) {
   return {static_cast<int>(images.sizes[2]), static_cast<int>(images.sizes[3])};
@@ -49,213 +47,168 @@ std::optional<Pooling> pooling_of(const Node& pool, const Graph& graph) {
                  size_of(graph.values[pool.results[0]])};
 }
 
-// A fused convolution's arguments, in order.
-enum Slot : uint8_t {
-  kInput,
-  kWeight,
-  kBias,
-  kResidual,
-  kInto,
-  kChannel,
-  kGain,
-  kShift,
-  kMean,
-  kVariance
-};
+// Only where all windows are the same size and lie inside the image.
+std::optional<Pooling> averaging_of(const Node& pool, const Graph& graph) {
+  if (!pool.is({"aten::avg_pool2d", "aten::adaptive_avg_pool2d", "aten::mean"}))
+    return std::nullopt;
+  const Value& input = graph.values[pool.value("self")];
+  const Value& output = graph.values[pool.results[0]];
+  if (!is_known_image(input) || !is_known_image(output) || input.dtype != output.dtype)
+    return std::nullopt;
+  Pooling pooling{kOnePixel, false, size_of(output), /*averages=*/true};
+  if (!pool.is({"aten::avg_pool2d"})) {
+    pooling.window.size = size_of(input);
+    return output.sizes == std::vector<int64_t>{input.sizes[0], input.sizes[1], 1, 1}
+               ? std::optional(pooling)
+               : std::nullopt;
+  }
+  const auto size = extent_of(pool, "kernel_size");
+  const auto stride =
+      pool.integers("stride") == std::vector<int64_t>{} ? size : extent_of(pool, "stride");
+  if (!size || !stride || extent_of(pool, "padding") != Extent{0, 0} ||
+      pool.constant("ceil_mode").toBool() || !pool.constant("divisor_override").isNone())
+    return std::nullopt;
+  pooling.window.size = *size;
+  pooling.window.stride = *stride;
+  return pooling;
+}
 
-class ImageFuser {
+void replace_pooling(Node& node, const Graph& graph) {
+  auto pooling = pooling_of(node, graph);
+  if (!pooling) pooling = averaging_of(node, graph);
+  if (!pooling) return;
+  node.op = "jostle::pool";
+  node.takes_stacks = true;
+  node.run = [pooling = *pooling](Stack& stack) { stack = {pool(stack[0].toTensor(), pooling)}; };
+}
+
+// Builds one fused convolution from the nodes that follow its first.
+class Fusion {
  public:
-  ImageFuser(Graph& graph, int64_t trials) : graph_(graph), trials_(trials) {}
+  Fusion(Graph& graph, const Run::Users& users, Node& first)
+      : graph_(graph), users_(users), run_(graph, users, first), first_(first) {}
 
-  void run() {
-    for (const auto pass : {&ImageFuser::fuse_convolution, &ImageFuser::fuse_lone_norm,
-                            &ImageFuser::write_into_concatenation, &ImageFuser::replace_pooling}) {
-      rewrite_nodes(graph_,
-                    [&](Node& node, const Run::Users& users) { (this->*pass)(node, users); });
-      for (auto entry = insertions_.rbegin(); entry != insertions_.rend(); ++entry) {
-        graph_.nodes.insert(graph_.nodes.begin() + static_cast<ptrdiff_t>(entry->first),
-                            entry->second);
-      }
-      insertions_.clear();
+  void grow() {
+    if (const auto window = window_of_convolution(&first_)) {
+      operands_["input"] = first_.value("input");
+      finish_convolution(first_, *window);
+    } else if (is_fusible_norm(&first_)) {
+      begin_with_norm();
+    } else if (first_.is({"aten::mul"})) {
+      begin_with_gate(first_);
     }
   }
 
  private:
-  bool is_fusible_norm(const Node* norm, const Run::Users& users) const {
+  bool is_fusible_norm(const Node* norm) const {
     return norm != nullptr && is_inference_norm(*norm) &&
            is_known_image(graph_.values[norm->results[0]]) &&
            std::all_of(norm->results.begin() + 1, norm->results.end(),
-                       [&](ValueId statistic) { return users[statistic].empty(); });
+                       [&](ValueId statistic) { return users_[statistic].empty(); });
   }
 
-  static Node fused_node(const Node& first, bool convolves) {
-    Node fused{.op = kFusedConvolution};
-    for (const char* name : {"input", "weight", "bias", "residual", "into", "channel", "gain",
-                             "shift", "mean", "variance"}) {
-      fused.arguments.push_back(
-          Argument::of(convolves || fused.arguments.empty() ? first.value(name) : kNoValue, name));
+  std::optional<Window> window_of_convolution(const Node* conv) const {
+    if (conv == nullptr || !is_convolution(*conv) || is_transposed_convolution(*conv) ||
+        !is_known_image(graph_.values[conv->results[0]]) ||
+        !is_known_image(graph_.values[conv->value("weight")]) || !conv->constant("groups").isInt())
+      return std::nullopt;
+    return window_of(*conv, size_of(graph_.values[conv->value("weight")]));
+  }
+
+  // Takes in a 1×1 convolution, if that is what comes next.
+  std::optional<Node> take_pointwise() {
+    Node* conv = run_.next({});
+    if (window_of_convolution(conv) != kOnePixel || conv->constant("groups").toInt() != 1 ||
+        conv->value("input") != run_.result())
+      return std::nullopt;
+    run_.take(*conv);
+    return *conv;
+  }
+
+  void add_norm(const Node& norm, const std::string& prefix, BatchNorm& settings) {
+    operands_[prefix + "gain"] = norm.value("weight");
+    operands_[prefix + "shift"] = norm.value("bias");
+    operands_[prefix + "mean"] = norm.value("running_mean");
+    operands_[prefix + "variance"] = norm.value("running_var");
+    settings.epsilon = norm.constant("eps").toDouble();
+  }
+
+  void begin_with_norm() {
+    const Node norm = first_;
+    operands_["input"] = norm.value("input");
+    const ValueId residual = run_.take_residual();
+    const Activation activation = run_.take_activation();
+    const auto conv =
+        residual == kNoValue && activation <= Activation::kRelu6 ? take_pointwise() : std::nullopt;
+    if (conv) {
+      add_norm(norm, "input_", settings_.input_norm);
+      settings_.input_activation = activation;
+      finish_convolution(*conv, kOnePixel);
+      return;
     }
-    return fused;
+    add_norm(norm, "", settings_.norm);
+    operands_["residual"] = residual;
+    settings_.activation = activation;
+    run_.replace_with(convolution_node(operands_, settings_));
   }
 
-  static void add_norm(Node& fused, Convolution& settings, const Node& norm) {
-    size_t slot = kGain;
-    for (const char* name : {"weight", "bias", "running_mean", "running_var"})
-      fused.arguments[slot++].items = {{norm.value(name), {}}};
-    settings.norm.epsilon = norm.constant("eps").toDouble();
+  void begin_with_gate(const Node& product) {
+    const Value& result = graph_.values[product.results[0]];
+    ValueId input = product.value("self");
+    ValueId gate = product.value("other");
+    if (!is_known_image(result) || input == kNoValue || gate == kNoValue) return;
+    if (graph_.values[input].sizes != result.sizes) std::swap(input, gate);
+    if (graph_.values[input].sizes != result.sizes ||
+        graph_.values[gate].sizes != std::vector<int64_t>{result.sizes[0], result.sizes[1], 1, 1} ||
+        graph_.values[input].dtype != graph_.values[gate].dtype)
+      return;
+    operands_ = {{"input", input}, {"gate", gate}};
+    if (const auto conv = take_pointwise()) finish_convolution(*conv, kOnePixel);
   }
 
-  void finish(Run& run, Node fused, Convolution settings) {
-    fused.arguments[kResidual].items = {{run.take_residual(), {}}};
-    settings.activation = run.take_activation();
-    const Value unpooled = graph_.values[run.result()];
-    Node* pool = run.next({"aten::max_pool2d"});
-    if (pool != nullptr && fused.value("weight") != kNoValue &&
-        graph_.values[fused.value("input")].sizes[1] <= 4) {
-      settings.pooling = pooling_of(*pool, graph_);
-      if (settings.pooling) {
-        fused.temporary_bytes = unpooled.bytes();
-        run.take(*pool);
+  void finish_convolution(const Node& conv, const Window& window) {
+    operands_["weight"] = conv.value("weight");
+    operands_["bias"] = conv.value("bias");
+    settings_.window = window;
+    settings_.groups = conv.constant("groups").toInt();
+    if (Node* norm = run_.next({});
+        is_fusible_norm(norm) && norm->value("input") == run_.result()) {
+      add_norm(*norm, "", settings_.norm);
+      run_.take(*norm);
+    }
+    operands_["residual"] = run_.take_residual();
+    settings_.activation = run_.take_activation();
+    const Value& input = graph_.values[operands_["input"]];
+    // A back end with no kernel for the whole keeps the results of its parts.
+    uint64_t temporary_bytes =
+        operands_.contains("gate") || operands_.contains("input_mean") ? input.bytes() : 0;
+    if (Node* pool = run_.next({"aten::max_pool2d"}); pool != nullptr && input.sizes[1] <= 4) {
+      settings_.pooling = pooling_of(*pool, graph_);
+      if (settings_.pooling) {
+        temporary_bytes += graph_.values[run_.result()].bytes();
+        run_.take(*pool);
       }
     }
-    fused.run = [settings, channels = unpooled.sizes[1]](Stack& stack) {
-      const auto tensor = [&](Slot slot) { return tensor_or_none(stack[slot]); };
-      Convolution call = settings;
-      call.input = tensor(kInput);
-      call.weight = tensor(kWeight);
-      call.bias = tensor(kBias);
-      call.residual = tensor(kResidual);
-      call.norm = {tensor(kGain), tensor(kShift), tensor(kMean), tensor(kVariance),
-                   settings.norm.epsilon};
-      if (!stack[kInto].isNone())
-        call.output = tensor(kInto).narrow(-3, stack[kChannel].toInt(), channels);
-      stack = {fused_convolution(std::move(call))};
-    };
-    run.replace_with(std::move(fused));
-  }
-
-  void fuse_convolution(Node& conv, const Run::Users& users) {
-    if (!is_convolution(conv) || is_transposed_convolution(conv) ||
-        !is_known_image(graph_.values[conv.results[0]]) ||
-        !is_known_image(graph_.values[conv.value("weight")]))
-      return;
-    const auto window = window_of(conv, size_of(graph_.values[conv.value("weight")]));
-    const c10::IValue groups = conv.constant("groups");
-    if (!window || !groups.isInt()) return;
-    Convolution settings;
-    settings.window = *window;
-    settings.groups = groups.toInt();
-    Node fused = fused_node(conv, true);
-    Run run(graph_, users, conv);
-    if (Node* norm = run.next({});
-        is_fusible_norm(norm, users) && norm->value("input") == run.result()) {
-      add_norm(fused, settings, *norm);
-      run.take(*norm);
-    }
-    finish(run, std::move(fused), settings);
-  }
-
-  void fuse_lone_norm(Node& norm, const Run::Users& users) {
-    if (!is_fusible_norm(&norm, users)) return;
-    Convolution settings;
-    Node fused = fused_node(norm, false);
-    add_norm(fused, settings, norm);
-    Run run(graph_, users, norm);
-    finish(run, std::move(fused), settings);
-  }
-
-  void write_into_concatenation(Node& cat, const Run::Users& users) {
-    if (!cat.is({"aten::cat", "aten::concat"}) || !is_known_image(graph_.values[cat.results[0]]) ||
-        !cat.constant("dim").isInt() || (cat.constant("dim").toInt() + 4) % 4 != 1)
-      return;
-    const Value whole = graph_.values[cat.results[0]];
-    std::vector<size_t> writers;
-    for (const ValueId part : cat.inputs()) {
-      const auto writer = std::ranges::find(graph_.nodes, std::vector{part}, &Node::results);
-      constexpr int64_t kChannelsPerVector = 8;
-      if (writer == graph_.nodes.end() || !writer->is({kFusedConvolution}) ||
-          writer->value("residual") != kNoValue || users[part].size() != 1 ||
-          graph_.values[part].dtype != whole.dtype ||
-          graph_.values[part].sizes[1] % kChannelsPerVector != 0)
-        return;
-      writers.push_back(writer - graph_.nodes.begin());
-    }
-
-    const ValueId buffer = graph_.add(whole);
-    const size_t earliest = std::ranges::min(writers);
-    insertions_.emplace(earliest,
-                        Node{.op = "jostle::empty_images",
-                             .arguments = {Argument::constant(at::Device(at::kCPU))},
-                             .results = {buffer},
-                             .run =
-                                 [whole, trials = trials_ > 1 ? trials_ : 0](Stack& stack) {
-                                   stack = {empty_images(
-                                       trials, whole.sizes,
-                                       at::TensorOptions(whole.dtype).device(stack[0].toDevice()))};
-                                 },
-                             .makes_stack = true});
-    int64_t channel = 0;
-    for (const size_t writer : writers) {
-      Node& conv = graph_.nodes[writer];
-      conv.arguments[kInto] = {
-          .name = "into", .items = {{buffer, {}}}, .aliased = true, .written = true};
-      conv.arguments[kChannel] = Argument::constant(channel, "channel");
-      channel += graph_.values[conv.results[0]].sizes[1];
-    }
-    cat = aten_node("aten::alias", "", {Argument::of(buffer)}, cat.results[0]);
-  }
-
-  void replace_pooling(Node& pool, const Run::Users& /*users*/) {
-    const auto pooling = pooling_of(pool, graph_);
-    if (!pooling) return;
-    pool.op = "jostle::max_pool";
-    pool.takes_stacks = true;
-    pool.run = [pooling = *pooling](Stack& stack) {
-      stack = {max_pool(stack[0].toTensor(), pooling)};
-    };
+    Node fused = convolution_node(operands_, settings_);
+    fused.temporary_bytes = temporary_bytes;
+    run_.replace_with(std::move(fused));
   }
 
   Graph& graph_;
-  int64_t trials_;
-  std::multimap<size_t, Node> insertions_;  // by the position to insert before
+  const Run::Users& users_;
+  Run run_;
+  const Node& first_;  // is emptied when the run takes in another
+  Operands operands_;
+  Convolution settings_;
 };
 
 }  // namespace
 
-bool tolerates_new_layouts(const Graph& graph) {
-  std::vector<ValueId> relaid;
-  for (const Node& node : graph.nodes) {
-    if (!is_convolution(node) && !is_inference_norm(node) &&
-        !node.is({"aten::linear", "aten::max_pool2d"}))
-      continue;
-    const auto inputs = node.inputs();
-    relaid.insert(relaid.end(), inputs.begin(), inputs.end());
-  }
-  const auto affected = graph.downstream_of(relaid);
-  return std::ranges::none_of(graph.nodes, [&](const Node& node) {
-    // Whether a write shows through a reshape depends on whether that had to copy.
-    const bool sees_layout =
-        node.writes() || node.op.starts_with("aten::as_strided") ||
-        node.is({"aten::sym_stride", "aten::view_as_complex", "aten::_reshape_alias"}) ||
-        (node.is({"aten::view"}) && (!node.overload.empty() || node.autocast));
-    return sees_layout &&
-           std::ranges::any_of(node.inputs(), [&](ValueId input) { return affected[input]; });
-  });
+void fuse_image_operators(Graph& graph) {
+  rewrite_nodes(graph,
+                [&](Node& node, const Run::Users& users) { Fusion(graph, users, node).grow(); });
+  rewrite_nodes(graph,
+                [&](Node& node, const Run::Users& /*users*/) { replace_pooling(node, graph); });
 }
-
-void relax_views(Graph& graph) {
-  for (Node& view : graph.nodes) {
-    if (!view.is({"aten::view", "aten::_unsafe_view", "aten::view_as"}) || !view.overload.empty() ||
-        view.autocast)
-      continue;
-    view.run = [](Stack& stack) {
-      const at::Tensor& self = stack[0].toTensor();
-      stack = {stack[1].isTensor() ? self.reshape_as(stack[1].toTensor())
-                                   : self.reshape(stack[1].toIntVector())};
-    };
-  }
-}
-
-void fuse_image_operators(Graph& graph, int64_t trials) { ImageFuser(graph, trials).run(); }
 
 }  // namespace jostle

@@ -17,10 +17,16 @@ void fuse_linear(Graph& graph, const Run::Users& users, Node& linear) {
     return;
   Node fused{.op = "jostle::linear", .arguments = linear.arguments};
   Run run(graph, users, linear);
+  fused.arguments.push_back(Argument::of(run.take_gain(), "gain"));
   fused.arguments.push_back(Argument::of(run.take_residual(), "residual"));
   fused.run = [rank = std::ssize(input.sizes), activation = run.take_activation()](Stack& stack) {
-    stack = {fused_linear(stack[0].toTensor(), rank, stack[1].toTensor(), tensor_or_none(stack[2]),
-                          tensor_or_none(stack[3]), activation)};
+    stack = {fused_linear({.input = stack[0].toTensor(),
+                           .weight = stack[1].toTensor(),
+                           .bias = tensor_or_none(stack[2]),
+                           .residual = tensor_or_none(stack[4]),
+                           .norm = {.gain = tensor_or_none(stack[3])},
+                           .activation = activation},
+                          rank)};
   };
   run.replace_with(std::move(fused));
 }

@@ -16,6 +16,9 @@ std::vector<int64_t> resident_strides(const ModelTensor& tensor) {
   if (tensor.sizes.size() == 4 && std::ranges::count(tensor.roles, Role::kConv) != 0) {
     return c10::get_channels_last_strides_2d(tensor.sizes);
   }
+  if (tensor.sizes.size() == 2 && tensor.roles == std::vector{Role::kLinear} &&
+      tensor.channel_axis == 1)
+    return {1, tensor.sizes[0]};
   std::vector<int64_t> strides(tensor.sizes.size(), 1);
   for (size_t axis = strides.size(); axis-- > 1;) {
     strides[axis - 1] = strides[axis] * tensor.sizes[axis];

@@ -22,8 +22,8 @@ struct ModelTensor {
   int64_t channel_axis = 0;
   int64_t transposed_groups = 1;
 
-  // Where it lies in the pristine model. Convolution weights lie channels-last, and draws are
-  // numbered in that order on every device, with or without rewrites.
+  // Where it lies in the pristine model. Convolution weights lie channels-last and linear ones as
+  // [outputs, inputs]. Draws are numbered in that order on every device, with or without rewrites.
   uint64_t offset = 0;
   std::vector<int64_t> strides;
 

@@ -33,6 +33,16 @@ bool is_known_float(const Value& value) {
   return has_storage(value.dtype) && value.has_known_sizes() && value.bytes() > 0;
 }
 
+bool is_known_image(const Value& value) { return value.sizes.size() == 4 && is_known_float(value); }
+
+std::vector<Node*> makers_of(Graph& graph) {
+  std::vector<Node*> makers(graph.values.size());
+  for (Node& node : graph.nodes) {
+    for (const ValueId result : node.results) makers[result] = &node;
+  }
+  return makers;
+}
+
 Node* Run::next(std::initializer_list<std::string_view> ops) const {
   const auto& readers = users_[result()];
   if (readers.size() != 1 || readers[0] == graph_.nodes.size()) return nullptr;
@@ -57,6 +67,17 @@ ValueId Run::take_residual() {
   return other;
 }
 
+ValueId Run::take_gain() {
+  Node* product = next({"aten::mul"});
+  if (product == nullptr) return kNoValue;
+  const ValueId gain = product->value(product->value("self") == result() ? "other" : "self");
+  if (gain == kNoValue || graph_.values[gain].dtype != graph_.values[result()].dtype ||
+      graph_.values[gain].sizes != std::vector{graph_.values[result()].sizes.back()})
+    return kNoValue;
+  take(*product);
+  return gain;
+}
+
 Activation Run::take_activation() {
   Node* node = next({});
   const Activation activation = node != nullptr ? activation_of(*node) : Activation::kNone;
@@ -77,6 +98,27 @@ void rewrite_nodes(Graph& graph, const std::function<void(Node&, const Run::User
     if (!node.autocast && !node.op.empty()) rewrite(node, users);
   }
   std::erase_if(graph.nodes, [](const Node& node) { return node.op.empty(); });
+}
+
+void insert_nodes(Graph& graph, const std::multimap<size_t, Node>& insertions) {
+  std::vector<Node> nodes;
+  auto insertion = insertions.begin();
+  for (size_t i = 0; i < graph.nodes.size(); ++i) {
+    for (; insertion != insertions.end() && insertion->first == i; ++insertion)
+      nodes.push_back(insertion->second);
+    nodes.push_back(std::move(graph.nodes[i]));
+  }
+  graph.nodes = std::move(nodes);
+}
+
+void expand_nodes(Graph& graph, const std::function<std::vector<Node>(const Node&)>& expand) {
+  std::vector<Node> nodes;
+  for (const Node& node : graph.nodes) {
+    const std::vector<Node> expansion = node.autocast ? std::vector<Node>{} : expand(node);
+    if (expansion.empty()) nodes.push_back(node);
+    for (const Node& part : expansion) nodes.emplace_back(part).modules = node.modules;
+  }
+  graph.nodes = std::move(nodes);
 }
 
 }  // namespace jostle

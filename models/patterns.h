@@ -17,6 +17,11 @@ inline at::Tensor tensor_or_none(const c10::IValue& value) {
 // Of a floating-point dtype that the kernels read, with known sizes, and not empty.
 bool is_known_float(const Value& value);
 
+bool is_known_image(const Value& value);
+
+// For each value, the node that makes it, or null.
+std::vector<Node*> makers_of(Graph& graph);
+
 // Grows a run of nodes from its first, taking in each sole reader of the latest result that fits.
 class Run {
  public:
@@ -29,8 +34,9 @@ class Run {
   Node* next(std::initializer_list<std::string_view> ops) const;
   void take(Node& node);
 
-  // These take in what they find. The first returns the other addend, or kNoValue.
+  // These take in what they find. The first two return the other operand, or kNoValue.
   ValueId take_residual();
+  ValueId take_gain();  // a vector that multiplies the last axis
   Activation take_activation();
 
   // The fused node takes the place of the last one, where all its operands exist.
@@ -44,5 +50,11 @@ class Run {
 
 // Calls `rewrite` with each node outside autocast regions, then drops the nodes that were taken in.
 void rewrite_nodes(Graph& graph, const std::function<void(Node&, const Run::Users&)>& rewrite);
+
+// Puts each node before the one that is at its position now.
+void insert_nodes(Graph& graph, const std::multimap<size_t, Node>& insertions);
+
+// Replaces each node outside autocast regions with those that `expand` returns, if it returns any.
+void expand_nodes(Graph& graph, const std::function<std::vector<Node>(const Node&)>& expand);
 
 }  // namespace jostle

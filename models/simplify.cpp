@@ -11,15 +11,6 @@ namespace jostle {
 
 namespace {
 
-// For each value, the node that makes it, or null.
-std::vector<Node*> makers_of(Graph& graph) {
-  std::vector<Node*> makers(graph.values.size());
-  for (Node& node : graph.nodes) {
-    for (const ValueId result : node.results) makers[result] = &node;
-  }
-  return makers;
-}
-
 // The arguments that have a row for each of the result's, if no row of it depends on another.
 std::vector<std::string> row_arguments(const Node& node, const Graph& graph) {
   if (node.autocast) return {};

@@ -26,10 +26,25 @@ struct Conductances : KindDefaults {
   template <int N>
   JOSTLE_HD static Lanes<float, N> levels_of(const Lanes<float, N>& values,
                                              const Lanes<float, N>& peaks) {
+    // Neighbours nearly always share a peak, and then one division serves four.
+    const auto inverse = [](float peak) { return 1 / clamped(peak, 0x1p-126F, INFINITY); };
     Lanes<float, N> levels;
+    uint32_t mixed = 0;
     JOSTLE_UNROLL
-    for (int i = 0; i < N; ++i)
-      levels[i] = clamped(fabsf(values[i]) / (peaks[i] > 0 ? peaks[i] : 1), 0, 1);
+    for (int run = 0; run < N; run += 4) {
+      const float first = inverse(peaks[run]);
+      JOSTLE_UNROLL
+      for (int i = run; i < run + 4; ++i) {
+        levels[i] = first;
+        mixed |= peaks[i] != peaks[run] ? 1 : 0;
+      }
+    }
+    if (mixed != 0) {
+      JOSTLE_UNROLL
+      for (int i = 0; i < N; ++i) levels[i] = inverse(peaks[i]);
+    }
+    JOSTLE_UNROLL
+    for (int i = 0; i < N; ++i) levels[i] = clamped(fabsf(values[i]) * levels[i], 0, 1);
     return levels;
   }
 

@@ -38,6 +38,18 @@ JOSTLE_HD float portable_exp(float x) {
   return fmaf(series, rest, 1.0F) * bits_as<float>((bits_as<uint32_t>(shifted) + 127) << 23);
 }
 
+// sqrtf to the bit, for zero and from 2^-100 on. A GPU then needs no branch for the other cases.
+JOSTLE_HD float ordinary_sqrt(float x) {
+#ifdef __CUDA_ARCH__
+  float inverse = fmaxf(x, 0x1p-100F);
+  asm("rsqrt.approx.ftz.f32 %0, %0;" : "+f"(inverse));
+  const float root = x * inverse;
+  return fmaf(fmaf(-root, root, x), 0.5F * inverse, root);
+#else
+  return sqrtf(x);
+#endif
+}
+
 struct Direction {
   float x;
   float y;
@@ -95,7 +107,7 @@ JOSTLE_HD typename Site::Values standard_normals(const Site& site, uint32_t use)
   typename Site::Values normals;
   JOSTLE_UNROLL
   for (int pair = 0; pair < kPairs; ++pair) {
-    const float radius = sqrtf(-2.0F * portable_log(uniforms[pair]));
+    const float radius = ordinary_sqrt(-2.0F * portable_log(uniforms[pair]));
     const Direction direction = direction_of(words[2 * pair + 1]);
     normals[2 * pair] = radius * direction.x;
     normals[2 * pair + 1] = radius * direction.y;

@@ -5,6 +5,7 @@
 
 #include <cstdlib>
 
+#include "kernels/cuda/cublas_linear.h"
 #include "kernels/cuda/cudnn_convolution.h"
 #include "kernels/cuda/kernels.h"
 #include "kernels/cuda/own_convolution.h"
@@ -80,14 +81,20 @@ class CudaBackend final : public Backend {
   }
 
   bool convolve(const Convolution& convolution) const override {
-    return cuda::convolve_with_own_kernel(convolution) || cuda::convolve_with_cudnn(convolution);
+    return cuda::multiply_with_cublas(convolution) || cuda::convolve_with_own_kernel(convolution) ||
+           cuda::convolve_with_cudnn(convolution);
+  }
+
+  bool convolve_group(const ConvolutionGroup& group) const override {
+    return cuda::convolve_group(group);
   }
 
   bool convolves_stacks(at::Device device) const override { return cuda::is_hopper(device); }
   bool layer_norm(const LayerNorm& norm) const override { return cuda::normalise_layer(norm); }
 
-  bool max_pool(const at::Tensor& input, const Window& window,
-                const at::Tensor& output) const override {
+  bool pool(const at::Tensor& input, const Pooling& pooling,
+            const at::Tensor& output) const override {
+    const Window& window = pooling.window;
     constexpr int kPackBytes = 16;
     if (!has_storage(input.scalar_type()) || window.dilation != Extent{1, 1} ||
         !input.is_contiguous(at::MemoryFormat::ChannelsLast) || output.numel() > INT32_MAX ||
@@ -95,10 +102,10 @@ class CudaBackend final : public Backend {
         reinterpret_cast<uintptr_t>(input.data_ptr()) % kPackBytes != 0) {
       return false;
     }
-    cuda::max_pool({input.data_ptr(), output.data_ptr(), storage_of(input.scalar_type()),
-                    static_cast<int>(input.size(0)), static_cast<int>(input.size(1)),
-                    image_size(input), image_size(output), window},
-                   current_stream());
+    cuda::pool({input.data_ptr(), output.data_ptr(), storage_of(input.scalar_type()),
+                static_cast<int>(input.size(0)), static_cast<int>(input.size(1)), image_size(input),
+                image_size(output), window, pooling.averages},
+               current_stream());
     C10_CUDA_KERNEL_LAUNCH_CHECK();
     return true;
   }

@@ -8,95 +8,103 @@ namespace jostle::cuda {
 
 namespace {
 
-constexpr int kThreads = 256;
-constexpr int kRun = 4;  // neighbours in a row that one thread computes, sharing their inputs
+constexpr int kThreads = 128;
 constexpr int kMostQuads = 32;  // of channels in one block
+
+// How many neighbours in a row one thread computes, sharing their inputs.
+constexpr int run_length(int side, int stride) { return side != 0 && stride == 1 ? 8 : 4; }
+
+// Runs are numbered down an image first, so that those which share rows are close in time.
+struct Runs {
+  Divider down;
+  Divider across;
+  int count;
+  int in_block;
+};
 
 // A kSide of 0 is no convolution.
 template <class T, int kSide, int kStride>
-__global__ void __launch_bounds__(kThreads) by_channel(const __grid_constant__ Layer layer) {
+__global__ void __launch_bounds__(kThreads, 4)
+    by_channel(const __grid_constant__ Layer layer, const Runs runs) {
   using Quad = Pack<T, 4>;
   constexpr int kTaps = kSide * kSide;
-  __shared__ Pack<Fp32, 4> weights[kTaps + 1][kMostQuads];
-  __shared__ Affine affines[4 * kMostQuads];
+  constexpr int kRun = run_length(kSide, kStride);
+  constexpr int kSpan = kSide != 0 ? (kRun - 1) * kStride + kSide : kRun;
+  __shared__ __align__(16) float weights[kTaps + 1][4 * kMostQuads + 4];
+  __shared__ __align__(16) Affine affines[4 * kMostQuads];
   const uint32_t trial = blockIdx.z;
-  const int first_channel = 4 * blockIdx.y * blockDim.x;
+  const int first_channel = 4 * blockIdx.x * blockDim.x;
   const int channels = min(4 * blockDim.x, layer.outputs - first_channel);
   const int rank = threadIdx.y * blockDim.x + threadIdx.x;
-  if (rank < channels) affines[rank] = affine_of<T>(layer, trial, first_channel + rank);
   if constexpr (kSide != 0) {
-#pragma unroll 8
-
-    for (int i = rank; i < channels * kTaps; i += blockDim.x * blockDim.y) {
-      weights[i % kTaps][i / kTaps / 4].items[i / kTaps % 4] = {
-          layer.weight.of<T>(trial)[first_channel * kTaps + i].value()};
-    }
+    // Four channels' taps are a whole number of quads.
+    const T* source = layer.weight.of<T>(trial) + first_channel * kTaps;
+    copy_in_block(
+        channels * kTaps / 4, [&](uint32_t quad) { return Quad::at(source + 4 * quad); },
+        [&](uint32_t quad, const Quad& values) {
+#pragma unroll
+          for (int i = 0; i < 4; ++i)
+            weights[(4 * quad + i) % kTaps][(4 * quad + i) / kTaps] = values[i];
+        });
   }
+  if (rank < channels) affines[rank] = affine_of<T>(layer, trial, first_channel + rank);
   __syncthreads();
   if (4 * threadIdx.x >= channels) return;
 
   const int channel = first_channel + 4 * threadIdx.x;
+  const T* input = layer.input.of<T>(trial) + channel;
   const auto [height, width] = layer.input_size;
-  const int runs_in_row = (layer.size.width + kRun - 1) / kRun;
-  const int runs = layer.samples * layer.size.height * runs_in_row;
-  for (int run = blockIdx.x * blockDim.y + threadIdx.y; run < runs; run += gridDim.x * blockDim.y) {
-    const int line = run / runs_in_row;
-    const int x = run % runs_in_row * kRun;
-    const T* image = layer.input.of<T>(trial) +
-                     static_cast<size_t>(line / layer.size.height) * height * width * layer.inputs +
-                     channel;
-    const auto load = [&](int y, int column) {
-      const bool inside = y >= 0 && y < height && column >= 0 && column < width;
-      return (inside ? *reinterpret_cast<const Quad*>(image + (y * width + column) * layer.inputs)
-                     : Quad{})
-          .values();
+  const int end = min((blockIdx.y + 1) * runs.in_block, runs.count);
+  for (int run = blockIdx.y * runs.in_block + threadIdx.y; run < end; run += blockDim.y) {
+    // Without a window, memory is best read in its own order.
+    const uint32_t outer = (kSide != 0 ? runs.down : runs.across).quotient(run);
+    const int sample = (kSide != 0 ? runs.across : runs.down).quotient(outer);
+    const int y = runs.down.remainder(kSide != 0 ? run : outer);
+    const int x = runs.across.remainder(kSide != 0 ? outer : run) * kRun;
+    const int left = x * kStride - layer.window.padding.width;
+    const int top = y * kStride - layer.window.padding.height;
+    const uint32_t columns = bits_inside(left, width, kSpan);
+    const auto load = [&](int row) {
+      const uint32_t inside = top + row >= 0 && top + row < height ? columns : 0;
+      const T* line =
+          stepped(input, (sample * height + top + row) * width + left, layer.input_stride);
+      Lanes<Quad, kSpan> pixels{};
+#pragma unroll
+      for (int i = 0; i < kSpan; ++i) {
+        if ((inside >> i & 1U) != 0) pixels[i] = Quad::at(stepped(line, i, layer.input_stride));
+      }
+      return pixels;
     };
 
-    Lanes<Lanes<float, 4>, kRun> sums{};
-    const int top = line % layer.size.height * kStride - layer.window.padding.height;
+    Lanes<float, 4 * kRun> sums{};
     if constexpr (kSide == 0) {
+      const auto pixels = load(0);
 #pragma unroll
-      for (int i = 0; i < kRun; ++i) sums[i] = load(top, x + i);
+      for (int i = 0; i < 4 * kRun; ++i) sums[i] = pixels[i / 4][i % 4];
     }
 #pragma unroll(kSide == 3 ? 3 : 1)
     for (int row = 0; row < kSide; ++row) {
-      Lanes<Lanes<float, 4>, (kRun - 1) * kStride + kSide> pixels;
-#pragma unroll
-      for (int i = 0; i < (kRun - 1) * kStride + kSide; ++i)
-        pixels[i] = load(top + row, x * kStride - layer.window.padding.width + i);
+      const auto pixels = load(row);
 #pragma unroll
       for (int tap = 0; tap < kSide; ++tap) {
-        const auto weight = weights[row * kSide + tap][threadIdx.x].values();
+        const auto weight = Pack<Fp32, 4>::at(&weights[row * kSide + tap][4 * threadIdx.x]);
 #pragma unroll
-        for (int i = 0; i < 4 * kRun; ++i) {
-          sums[i / 4][i % 4] =
-              fmaf(weight[i % 4], pixels[i / 4 * kStride + tap][i % 4], sums[i / 4][i % 4]);
-        }
+        for (int i = 0; i < 4 * kRun; ++i)
+          sums[i] = fmaf(weight[i % 4], pixels[i / 4 * kStride + tap][i % 4], sums[i]);
       }
     }
 
+    Lanes<int, kRun> pixels;
 #pragma unroll
-    for (int i = 0; i < kRun; ++i) {
-      if (x + i >= layer.size.width) break;
-      const size_t pixel = static_cast<size_t>(line) * layer.size.width + x + i;
-      Lanes<float, 4> residual{};
-      if (layer.residual.data != nullptr) {
-        residual = reinterpret_cast<const Quad*>(layer.residual.of<T>(trial) +
-                                                 pixel * layer.outputs + channel)
-                       ->values();
-      }
-#pragma unroll
-      for (int c = 0; c < 4; ++c)
-        sums[i][c] = affines[4 * threadIdx.x + c](sums[i][c]) + residual[c];
-      activate<T>(sums[i], layer.activation);
-      T* output = reinterpret_cast<T*>(layer.output) +
-                  (size_t{trial} * layer.pixels() + pixel) * layer.pixel_stride;
-      *reinterpret_cast<Quad*>(output + channel) = Quad::nearest(sums[i]);
-    }
+    for (int i = 0; i < kRun; ++i)
+      pixels[i] = x + i < layer.size.width
+                      ? (sample * layer.size.height + y) * layer.size.width + x + i
+                      : -1;
+    Outlet<T, 4, kRun>(layer, trial, pixels, channel).store(sums, affines + 4 * threadIdx.x);
   }
 }
 
-using Kernel = void (*)(Layer);
+using Kernel = void (*)(Layer, Runs);
 
 template <class T>
 Kernel kernel_for(const Layer& layer) {
@@ -113,24 +121,28 @@ Kernel kernel_for(const Layer& layer) {
 }  // namespace
 
 bool suits_channelwise(const Layer& layer) {
-  return !layer.pools && layer.outputs % 4 == 0 && layer.pixel_stride % 4 == 0 &&
-         kernel_for<Fp32>(layer) != nullptr;
+  return !layer.pools && !layer.prepares() && layer.outputs % 4 == 0 &&
+         layer.output_stride % 4 == 0 && kernel_for<Fp32>(layer) != nullptr;
 }
 
 void channelwise(const Layer& layer, cudaStream_t stream) {
+  const auto shares = [](int whole, int part) { return (whole + part - 1) / part; };
   const int quads = layer.outputs / 4;
-  const int across = (quads + kMostQuads - 1) / kMostQuads;
-  const int wide = (quads + across - 1) / across;
+  const int across = shares(quads, kMostQuads);
+  const int wide = shares(quads, across);
   const dim3 block(wide, kThreads / wide);
+  const int side = layer.weight.data != nullptr ? layer.window.size.width : 0;
+  Runs runs{Divider(layer.size.height),
+            Divider(shares(layer.size.width, run_length(side, layer.window.stride.width)))};
+  runs.count = layer.samples * layer.size.height * runs.across.divisor();
   // Enough blocks to fill any GPU, and no more, since each first fetches its weights.
-  constexpr int kEnoughBlocks = 780;
-  const int runs = layer.samples * layer.size.height * ((layer.size.width + kRun - 1) / kRun);
-  const int along = std::min<int>((runs + 2 * block.y - 1) / (2 * block.y),
-                                  kEnoughBlocks / across / layer.trials + 1);
+  constexpr int kEnoughBlocks = 4000;
+  const int rounds = shares(shares(runs.count, block.y), kEnoughBlocks / across / layer.trials + 1);
+  runs.in_block = std::max(rounds, 2) * block.y;
   const std::array kernels{kernel_for<Fp32>(layer), kernel_for<Fp16>(layer),
                            kernel_for<Bf16>(layer)};
-  kernels[static_cast<size_t>(
-      layer.storage)]<<<dim3(along, across, layer.trials), block, 0, stream>>>(layer);
+  const dim3 grid(across, shares(runs.count, runs.in_block), layer.trials);
+  kernels[static_cast<size_t>(layer.storage)]<<<grid, block, 0, stream>>>(layer, runs);
 }
 
 }  // namespace jostle::cuda

@@ -33,19 +33,13 @@ std::vector<int64_t> channels_last_strides(at::IntArrayRef sizes, int64_t pixel_
   return {sizes[2] * sizes[3] * pixel_stride, 1, sizes[3] * pixel_stride, pixel_stride};
 }
 
-int64_t pixel_stride_of(const at::Tensor& images) {
-  for (const int axis : {3, 2, 0}) {
-    if (images.size(axis) > 1) return images.stride(axis);
-  }
-  return images.size(1);
-}
-
 Descriptor describe(int64_t id, const at::Tensor& like) {
   const bool is_virtual = id >= kFirstVirtual;
   const auto sizes = id == kBias ? std::vector<int64_t>{1, like.size(0), 1, 1} : like.sizes().vec();
   constexpr std::array kTypes{CUDNN_DATA_FLOAT, CUDNN_DATA_HALF, CUDNN_DATA_BFLOAT16};
   const auto type = kTypes[is_virtual ? 0 : static_cast<size_t>(storage_of(like.scalar_type()))];
-  const int64_t pixel_stride = is_virtual || id == kBias ? sizes[1] : pixel_stride_of(like);
+  const int64_t pixel_stride =
+      is_virtual || id == kBias ? sizes[1] : pixel_stride_of(like).value_or(sizes[1]);
   return Descriptor(CUDNN_BACKEND_TENSOR_DESCRIPTOR)
       .set(CUDNN_ATTR_TENSOR_DATA_TYPE, CUDNN_TYPE_DATA_TYPE, type)
       .set(CUDNN_ATTR_TENSOR_DIMENSIONS, sizes)
@@ -224,8 +218,8 @@ bool convolve_with_cudnn(const Convolution& convolution) {
   // Never destroyed: cuDNN may be gone by the time that static objects are.
   static auto& plans = *new std::map<std::string, std::optional<Descriptor>>;
   if (!has_storage(convolution.input.scalar_type()) || !convolution.weight.defined() ||
-      convolution.is_linear || convolution.trials() != 0 || convolution.norm.mean.defined() ||
-      convolution.activation > Activation::kRelu || convolution.pooling)
+      convolution.is_linear || convolution.trials() != 0 || convolution.norm.defined() ||
+      convolution.prepares() || convolution.activation > Activation::kRelu || convolution.pooling)
     return false;
   // Some engines accept a lesser alignment when they are planned, and then refuse to run.
   for (const auto& tensor : {convolution.input, convolution.weight, convolution.bias,

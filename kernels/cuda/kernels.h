@@ -24,9 +24,10 @@ struct PoolLaunch {
   Extent input_size;
   Extent output_size;
   Window window;
+  bool averages;  // over windows that lie inside the image; otherwise it takes their largest
 };
 
-void max_pool(const PoolLaunch& launch, cudaStream_t stream);
+void pool(const PoolLaunch& launch, cudaStream_t stream);
 
 struct LayerNormLaunch {
   static constexpr int kWidest = 4096;

@@ -1,6 +1,6 @@
 // One warp holds each row in registers, so the row is read once.
-#include "kernels/cuda/epilogue.cuh"
 #include "kernels/cuda/kernels.h"
+#include "kernels/cuda/pack.cuh"
 
 namespace jostle::cuda {
 
@@ -29,8 +29,9 @@ __global__ void __launch_bounds__(32 * kWarps) normalise(const LayerNormLaunch l
   };
 
   Lanes<Quad, kQuads> held;
-  each_quad(
-      [&](int i, uint32_t quad) { held[i] = launch.input.of<Quad>(trial)[row * quads + quad]; });
+  each_quad([&](int i, uint32_t quad) {
+    held[i] = Quad::at(launch.input.of<Quad>(trial) + row * quads + quad);
+  });
   const auto average = [&](auto term) {
     float sum = 0;
     each_quad([&](int i, uint32_t /*quad*/) {
@@ -44,12 +45,12 @@ __global__ void __launch_bounds__(32 * kWarps) normalise(const LayerNormLaunch l
                              launch.epsilon);
   each_quad([&](int i, uint32_t quad) {
     auto values = held[i].values();
-    const auto gains = launch.gain.of<Quad>(trial)[quad].values();
-    const auto shifts = launch.shift.of<Quad>(trial)[quad].values();
+    const auto gains = Quad::at(launch.gain.of<Quad>(trial) + quad);
+    const auto shifts = Quad::at(launch.shift.of<Quad>(trial) + quad);
 #pragma unroll
     for (int c = 0; c < 4; ++c) values[c] = fmaf((values[c] - mean) * scale, gains[c], shifts[c]);
-    reinterpret_cast<Quad*>(launch.output)[(trial * size_t{launch.rows} + row) * quads + quad] =
-        Quad::nearest(values);
+    Quad::nearest(values).store(reinterpret_cast<Quad*>(launch.output) +
+                                (trial * size_t{launch.rows} + row) * quads + quad);
   });
 }
 

@@ -37,8 +37,16 @@ bool is_readable(const Convolution& convolution) {
   return readable;
 }
 
+Norm describe(const BatchNorm& norm) {
+  return {stacked(norm.gain, 1), stacked(norm.shift, 1), stacked(norm.mean, 1),
+          stacked(norm.variance, 1), static_cast<float>(norm.epsilon)};
+}
+
 Layer describe(const Convolution& convolution) {
-  const auto& [gain, shift, mean, variance, epsilon] = convolution.norm;
+  const Extent size = convolution.size();
+  const auto stride_of = [](const at::Tensor& images) {
+    return static_cast<int>(pixel_stride_of(images).value_or(0));
+  };
   const auto length = [](const at::Tensor& tensor, int axis) {
     return static_cast<int>(tensor.size(axis));
   };
@@ -52,34 +60,40 @@ Layer describe(const Convolution& convolution) {
       .inputs = length(input, -3),
       .outputs = length(output, -3),
       .input_size = {length(input, -2), length(input, -1)},
-      .size = convolution.size(),
+      .size = size,
       .window = convolution.window,
+      .area = Divider(size.height * size.width),
+      .line = Divider(size.width),
       .input = stacked(input, 4),
+      .input_stride = stride_of(input),
       .weight = stacked(convolution.weight, 4),
+      .input_norm = describe(convolution.input_norm),
+      .input_activation = convolution.input_activation,
+      .gate = stacked(convolution.gate, 4),
       .bias = stacked(convolution.bias, 1),
-      .gain = stacked(gain, 1),
-      .shift = stacked(shift, 1),
-      .mean = stacked(mean, 1),
-      .variance = stacked(variance, 1),
-      .epsilon = static_cast<float>(epsilon),
+      .norm = describe(convolution.norm),
       .residual = stacked(convolution.residual, 4),
       .activation = convolution.activation,
       .pools = convolution.pooling.has_value(),
       .pooling = convolution.pooling ? convolution.pooling->window : kOnePixel,
       .output_size = {length(output, -2), length(output, -1)},
       .output = pointer_into<std::byte>(output),
-      .pixel_stride = static_cast<int>(output.stride(-1)),
+      .output_stride = stride_of(output),
   };
 }
 
 // The libraries' larger tiles win on long products that they can do in one kernel.
 bool library_is_faster(const Convolution& convolution, const Layer& layer) {
-  if (layer.trials > 1 || layer.splits() || layer.mean.data != nullptr ||
-      layer.activation > Activation::kRelu)
+  if (convolution.is_linear || layer.trials > 1 || layer.splits() || convolution.norm.defined() ||
+      layer.prepares() || layer.activation > Activation::kRelu)
     return false;
-  if (convolution.is_linear)
-    return layer.residual.data == nullptr && layer.activation == Activation::kNone;
-  return layer.taps() > 1;
+  return layer.taps() > 1 || layer.inputs >= 2048;
+}
+
+bool is_in_vectors(const Layer& layer) {
+  return std::ranges::all_of(
+      std::array{layer.input, layer.weight, layer.gate, layer.residual, Stacked{layer.output}},
+      is_aligned);
 }
 
 }  // namespace
@@ -95,25 +109,53 @@ bool convolve_with_own_kernel(const Convolution& convolution) {
   const Layer layer = describe(convolution);
   const at::Device device = convolution.input.device();
   const cudaStream_t stream = c10::cuda::getCurrentCUDAStream();
-  const bool in_vectors =
-      is_aligned(layer.input) && is_aligned(layer.residual) && is_aligned({layer.output});
+  const bool in_vectors = is_in_vectors(layer);
   const bool dense = convolution.weight.defined() && convolution.groups == 1;
+  const bool is_first = layer.inputs <= 4 && !convolution.is_linear && !layer.prepares();
+
   if (!dense) {
     const bool depthwise =
         convolution.groups == layer.inputs && convolution.groups == layer.outputs;
     if ((convolution.weight.defined() && !depthwise) || !in_vectors || !suits_channelwise(layer))
       return false;
     channelwise(layer, stream);
-  } else if (is_hopper(device) && !convolution.is_linear && suits_stem(layer)) {
+  } else if (!is_hopper(device)) {
+    return false;
+  } else if ((is_first || in_vectors) && suits_narrow_gemm(layer)) {
+    narrow_gemm(layer, stream);
+  } else if (is_first && suits_stem(layer)) {
     stem(layer, stream);
-  } else if (is_hopper(device) && in_vectors && is_aligned(layer.weight) &&
-             suits_implicit_gemm(layer) && !library_is_faster(convolution, layer)) {
-    implicit_gemm(layer,
+  } else if (in_vectors && suits_halo(layer)) {
+    halo(layer, stream);
+  } else if (in_vectors && suits_implicit_gemm(layer) && !library_is_faster(convolution, layer)) {
+    implicit_gemm({layer},
                   pointer_into<std::byte>(empty_bytes(implicit_gemm_workspace(layer), device)),
                   stream);
   } else {
     return false;
   }
+  C10_CUDA_KERNEL_LAUNCH_CHECK();
+  return true;
+}
+
+bool convolve_group(const ConvolutionGroup& group) {
+  const auto fit = [](const std::optional<Convolution>& convolution) -> std::optional<Layer> {
+    if (!convolution || !is_readable(*convolution)) return std::nullopt;
+    const Layer layer = describe(*convolution);
+    const bool suits = is_in_vectors(layer) && suits_implicit_gemm(layer) && !layer.splits() &&
+                       !suits_halo(layer) && !suits_narrow_gemm(layer);
+    return suits ? std::optional(layer) : std::nullopt;
+  };
+  const auto main = fit(group.main);
+  if (!main || !is_hopper(group.main.input.device())) return false;
+  const Layers layers{*main, fit(group.shortcut), fit(group.follower)};
+  if (layers.shortcut.has_value() != group.shortcut.has_value() ||
+      layers.follower.has_value() != group.follower.has_value())
+    return false;
+  // A block that feeds a follower makes whole rows, so it takes this many to fill the GPU.
+  constexpr int64_t kEnoughPixels = 16384;
+  if (group.follower && int64_t{main->pixels()} * main->trials < kEnoughPixels) return false;
+  implicit_gemm(layers, nullptr, c10::cuda::getCurrentCUDAStream());
   C10_CUDA_KERNEL_LAUNCH_CHECK();
   return true;
 }

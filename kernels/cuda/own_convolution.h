@@ -11,6 +11,7 @@ bool is_hopper(at::Device device);
 // suits it or a library is faster. The choice depends on shapes alone, so every run makes the same.
 bool convolve_with_own_kernel(const Convolution& convolution);
 
+bool convolve_group(const ConvolutionGroup& group);
 bool normalise_layer(const LayerNorm& norm);
 
 }  // namespace jostle::cuda

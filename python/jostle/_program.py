@@ -61,4 +61,6 @@ def main() -> None:
     except JostleError as error:
         print(f"jostle: {error}", file=sys.stderr)
         sys.exit(2)
+    # It may name this very command, which would then start itself without end.
+    environment.pop("JOSTLE_PROGRAM", None)
     os.execve(program, [program, *sys.argv[1:]], environment)

@@ -44,17 +44,37 @@ class Draw {
   at::Generator generator_;
 };
 
+// Shapes for the kernels that keep their weights in shared memory, and what may come before them.
+void make_narrow(Convolution& layer, Draw& draw, int trials, bool pointwise) {
+  const int inputs =
+      pointwise ? draw.among({16, 24, 64, 144, 328}) : draw.among({8, 32, 64, 72, 128});
+  const int outputs = pointwise ? draw.among({16, 40, 96, 128, 264}) : draw.among({16, 32, 40, 64});
+  const int side = pointwise ? 1 : 3;
+  const int samples = draw.among({1, 2, 5});
+  layer.input =
+      draw.tensor({samples, inputs, draw.among({7, 16, 31}), draw.among({7, 12, 56})}, trials);
+  layer.weight = draw.tensor({outputs, inputs, side, side}, trials).div(side * std::sqrt(inputs));
+  layer.window = {{side, side}, {1, 1}, {side / 2, side / 2}, {1, 1}};
+  const auto vector = [&] { return draw.tensor({inputs}, trials); };
+  const int before = pointwise ? draw.among({0, 1, 2}) : 0;
+  if (before == 1) layer.gate = draw.tensor({samples, inputs, 1, 1}, trials);
+  if (before != 2) return;
+  layer.input_norm = {vector(), vector(), vector(), vector().abs().add(0.5), 1e-3};
+  layer.input_activation = static_cast<Activation>(draw.among({0, 1, 2}));
+}
+
 Convolution random_convolution(unsigned seed) {
   Draw draw(seed);
   const int trials = draw.among({1, 3});
   const bool is_stem = seed % 4 == 0;
   const bool by_channel = seed % 8 == 1;
   const int inputs = is_stem ? draw.among({1, 3, 3, 4}) : draw.among({8, 24, 64, 136});
-  const int outputs = by_channel ? inputs : draw.among({8, 10, 64, 96, 160, 264});
-  const int side = is_stem ? draw.among({3, 4, 5, 7}) : draw.among({1, 1, 3, 3, 5});
+  const int outputs = by_channel ? inputs : draw.among({8, 10, 32, 64, 96, 160, 264});
+  const int side =
+      is_stem ? draw.among({3, 4, 5, 7}) : draw.among({1, 1, 3, 3, 5, by_channel ? 7 : 3});
   const int stride = is_stem && side == 4 ? 4 : draw.among({1, 2});
   const int padding = side == 4 ? 0 : draw.among({0, side / 2, side / 2});
-  const int dilation = is_stem ? 1 : draw.among({1, 1, 1, 2});
+  const int dilation = is_stem || side == 7 ? 1 : draw.among({1, 1, 1, 2});
   const int samples = draw.among({1, 2, 3});
   Convolution layer{
       .input = draw.tensor({samples, inputs, draw.among({16, 17, 22}),
@@ -65,13 +85,15 @@ Convolution random_convolution(unsigned seed) {
       .window = {{side, side}, {stride, stride}, {padding, padding}, {dilation, dilation}},
       .groups = by_channel ? inputs : 1,
       .activation = static_cast<Activation>(draw.among({0, 1, 1, 1, 1, 1, 2, 3, 4, 5, 6, 7, 8}))};
-  const auto vector = [&] { return draw.tensor({outputs}, trials); };
+  if (seed % 4 == 3) make_narrow(layer, draw, trials, seed % 12 != 3);
+  const int64_t channels = layer.weight.size(-4);
+  const auto vector = [&] { return draw.tensor({channels}, trials); };
   if (draw.among({0, 1}) != 0) layer.bias = vector();
   if (draw.among({0, 1}) != 0)
     layer.norm = {vector(), vector(), vector(), vector().abs().add(0.5), 1e-3};
   const auto [height, width] = layer.size();
   if (!is_stem && draw.among({0, 1}) != 0)
-    layer.residual = draw.tensor({samples, outputs, height, width}, trials);
+    layer.residual = draw.tensor({layer.input.size(-4), channels, height, width}, trials);
   if (is_stem && draw.among({0, 1, 1}) != 0) {
     const int size = draw.among({2, 3, 3});
     const int edge = size == 3 ? draw.among({0, 1}) : 0;
@@ -115,7 +137,7 @@ constexpr Arithmetic kExact{at::kDouble};
 
 // On the CPU this tests the stacks and the layouts, since ATen does the arithmetic.
 DEVICE_TEST("fused convolutions of any shape are as accurate as their precision") {
-  for (unsigned seed = 0; seed < (device == "cpu" ? 24U : 160U); ++seed) {
+  for (unsigned seed = 0; seed < (device == "cpu" ? 24U : 240U); ++seed) {
     for (const Arithmetic& arithmetic : std::span(kArithmetics).first(device == "cpu" ? 1 : 4)) {
       const Convolution layer = moved(random_convolution(seed), at::kCPU, arithmetic.dtype);
       const std::string described =
@@ -126,6 +148,115 @@ DEVICE_TEST("fused convolutions of any shape are as accurate as their precision"
           error_of(convolved(layer, device, arithmetic), convolved(layer, "cpu", kExact));
       CHECK_MESSAGE(error < arithmetic.tolerance, described);
     }
+  }
+}
+
+DEVICE_TEST("a convolution reads and writes just its own channels of wider tensors") {
+  for (unsigned seed = 0; seed < (device == "cpu" ? 12U : 80U); ++seed) {
+    const Arithmetic& arithmetic = kArithmetics[device == "cpu" ? 0 : seed / 4 % 4];
+    const Convolution layer = moved(random_convolution(seed), at::kCPU, arithmetic.dtype);
+    const at::Tensor exact = convolved(layer, "cpu", kExact);
+    constexpr int64_t kMargin = 8;
+    const at::Tensor wide = result_on(device, arithmetic.tf32, [&](at::Device place) {
+      Convolution narrowed = moved(layer, place, arithmetic.dtype);
+      const auto widened = [&](const at::Tensor& images) {
+        std::vector<int64_t> sizes = images.sizes().slice(images.dim() - 4).vec();
+        sizes[1] += 2 * kMargin;
+        return empty_images(images.dim() > 4 ? images.size(0) : 0, sizes, narrowed.weight.options())
+            .fill_(NAN);
+      };
+      narrowed.input = widened(layer.input).slice(-3, kMargin, -kMargin).copy_(layer.input);
+      at::Tensor output = widened(exact);
+      narrowed.output = output.slice(-3, kMargin, -kMargin);
+      fused_convolution(narrowed);
+      return output;
+    });
+    CAPTURE(seed);
+    CHECK(error_of(wide.slice(-3, kMargin, -kMargin), exact) < arithmetic.tolerance);
+    CHECK(wide.isnan().sum().item().toLong() == wide.numel() - exact.numel());
+  }
+}
+
+ConvolutionGroup random_group(unsigned seed, int side) {
+  Draw draw(seed);
+  const bool has_follower = seed % 3 != 0;
+  const int trials = has_follower ? draw.among({1, 2}) : 1;
+  const int samples = has_follower ? 3 : draw.among({3, 20});
+  side = has_follower ? side : 5;
+  const int channels = draw.among({128, 192});
+  const auto convolution = [&](int inputs, int outputs, int size, int stride) {
+    return Convolution{
+        .input = draw.tensor({samples, inputs, side * stride, side * stride}, trials),
+        .weight = draw.tensor({outputs, inputs, size, size}, trials).div(size * std::sqrt(inputs)),
+        .bias = draw.tensor({outputs}, trials),
+        .window = {{size, size}, {stride, stride}, {size / 2, size / 2}, {1, 1}}};
+  };
+  ConvolutionGroup group{.main =
+                             convolution(draw.among({40, 72}), channels, has_follower ? 1 : 3, 1)};
+  group.main.activation = Activation::kRelu;
+  if (seed % 3 != 1) {
+    group.shortcut = convolution(40, channels, 1, draw.among({1, 2}));
+  } else {
+    group.main.residual = draw.tensor({samples, channels, side, side}, trials);
+  }
+  if (has_follower) {
+    group.follower = convolution(channels, draw.among({40, 64, 128}), 1, 1);
+    group.follower->input.reset();
+  }
+  return group;
+}
+
+DEVICE_TEST("a group of convolutions equals its members one after another") {
+  for (unsigned seed = 0; seed < (device == "cpu" ? 9U : 24U); ++seed) {
+    const Arithmetic& arithmetic = kArithmetics[device == "cpu" ? 0 : seed % 4];
+    const ConvolutionGroup drawn = random_group(seed, device == "cpu" ? 4 : 75);
+    const auto on = [&](at::Device place) {
+      ConvolutionGroup group = drawn;
+      group.main = moved(group.main, place, arithmetic.dtype);
+      for (auto* member : {&group.shortcut, &group.follower}) {
+        if (*member) *member = moved(**member, place, arithmetic.dtype);
+      }
+      return group;
+    };
+    auto [shortcut, main, follower] = on(at::kCPU);
+    if (shortcut) main.residual = convolved(*shortcut, "cpu", kExact);
+    std::vector exact{convolved(main, "cpu", kExact)};
+    if (follower) {
+      follower->input = exact[0];
+      exact.push_back(convolved(*follower, "cpu", kExact));
+    }
+    CAPTURE(seed);
+    for (size_t i = 0; i < exact.size(); ++i) {
+      const at::Tensor actual = result_on(device, arithmetic.tf32, [&](at::Device place) {
+        return fused_convolutions(on(place)).at(i);
+      });
+      CHECK(error_of(actual, exact[i].expand_as(actual)) < arithmetic.tolerance);
+    }
+  }
+}
+
+DEVICE_TEST("pooling gives the largest or the mean of each window") {
+  for (unsigned seed = 0; seed < 24; ++seed) {
+    Draw draw(seed);
+    const Arithmetic& arithmetic = kArithmetics[device == "cpu" ? 0 : seed % 4];
+    const Extent size{draw.among({7, 8, 57}), draw.among({7, 40})};
+    const at::Tensor images = draw.tensor({3, size.height, size.width, draw.among({8, 72, 672})}, 1)
+                                  .movedim(-1, 1)
+                                  .to(arithmetic.dtype);
+    const int side = draw.among({2, 3, 4});
+    const Extent window = seed % 3 == 0 ? size : Extent{side, side};
+    const Pooling pooling{
+        {window, {2, 2}, {0, 0}, {1, 1}},
+        false,
+        {(size.height - window.height) / 2 + 1, (size.width - window.width) / 2 + 1},
+        seed % 3 != 1};
+    const at::Tensor windows =
+        images.to(at::kDouble).unfold(2, window.height, 2).unfold(3, window.width, 2);
+    const at::Tensor actual =
+        result_on(device, false, [&](at::Device place) { return pool(images.to(place), pooling); });
+    CAPTURE(seed);
+    CHECK(error_of(actual, pooling.averages ? windows.mean({4, 5}) : windows.amax({4, 5})) <
+          arithmetic.tolerance);
   }
 }
 
@@ -160,17 +291,20 @@ DEVICE_TEST("rule 6: in fp32, a convolution sees every bit of each weight and in
 }
 
 DEVICE_TEST("linear layers and layer norms take stacks and plain tensors alike") {
-  for (unsigned seed = 0; seed < 24; ++seed) {
+  for (unsigned seed = 0; seed < 40; ++seed) {
     Draw draw(seed);
     const int trials = draw.among({1, 3});
     const int width = draw.among({6, 96, 768, 1280});
     const int outputs = draw.among({10, 200});
+    const int rows = seed < 12 ? 77 : 300;
+    const bool is_plain = seed >= 16;
     const Arithmetic arithmetic = kArithmetics[device == "cpu" ? 0 : seed % 4];
     const auto drawn = [&](const std::vector<int64_t>& sizes) {
       return draw.tensor(sizes, trials).to(arithmetic.dtype);
     };
-    const std::array given{drawn({2, 77, width}),   drawn({width}),   drawn({width}),
-                           drawn({outputs, width}), drawn({outputs}), drawn({2, 77, outputs})};
+    const std::array given{drawn({2, rows, width}), drawn({width}),   drawn({width}),
+                           drawn({outputs, width}), drawn({outputs}), drawn({2, rows, outputs}),
+                           drawn({outputs})};
     const auto as_stack = [&](int i, int rank) {
       at::Tensor tensor = given[i].to(at::kDouble);
       if (tensor.dim() == rank) tensor = tensor.unsqueeze(0);
@@ -182,12 +316,18 @@ DEVICE_TEST("linear layers and layer norms take stacks and plain tensors alike")
                                  .add(as_stack(2, 1))
                                  .matmul(as_stack(3, 2).mT())
                                  .add(as_stack(4, 1))
+                                 .mul(is_plain ? as_stack(6, 1).new_ones(1) : as_stack(6, 1))
                                  .add(as_stack(5, 3))
-                                 .relu();
+                                 .clamp_min(is_plain ? -INFINITY : 0);
     const at::Tensor actual = result_on(device, arithmetic.tf32, [&](at::Device place) {
       const auto on = [&](int i) { return given[i].to(place); };
-      return fused_linear(layer_norm(on(0), 3, on(1), on(2), 1e-5), 3, on(3), on(4), on(5),
-                          Activation::kRelu);
+      return fused_linear({.input = layer_norm(on(0), 3, on(1), on(2), 1e-5),
+                           .weight = on(3),
+                           .bias = on(4),
+                           .residual = on(5),
+                           .norm = {.gain = is_plain ? at::Tensor() : on(6)},
+                           .activation = is_plain ? Activation::kNone : Activation::kRelu},
+                          3);
     });
     CAPTURE(seed);
     CHECK(error_of(actual, exact) < arithmetic.tolerance);

@@ -72,9 +72,71 @@ class RandomNet(nn.Module):
         return 4 * self.head(x.mean(1) if self.position is None else x[:, self.position])
 
 
+class RandomBlocks(nn.Module):
+    """Growing concatenations, gates, shortcuts, layer scales and attention, varied by the seed."""
+
+    def __init__(self, seed):
+        super().__init__()
+        choose = random.Random(seed).choice
+        self.stem = nn.Conv2d(3, WIDTH, 3, 2, 1)
+        self.dense = nn.ModuleList(
+            nn.Sequential(
+                nn.BatchNorm2d(WIDTH + 8 * step),
+                choose(ACTIVATIONS)(),
+                nn.Conv2d(WIDTH + 8 * step, WIDTH, 1),
+                nn.Conv2d(WIDTH, 8, 3, padding=1),
+                choose([nn.Identity, nn.Identity, nn.Tanh])(),
+            )
+            for step in range(3)
+        )
+        self.squeeze = nn.Sequential(
+            nn.AdaptiveAvgPool2d(1),
+            nn.Conv2d(40, 6, 1),
+            nn.SiLU(),
+            nn.Conv2d(6, 40, 1),
+            nn.Sigmoid(),
+        )
+        self.narrow, self.mix = nn.Conv2d(40, WIDTH, 1), nn.Linear(WIDTH, WIDTH)
+        self.widen, self.shortcut = nn.Conv2d(WIDTH, 64, 1), nn.Conv2d(40, 64, 1, stride=2)
+        self.follow = nn.Conv2d(64, WIDTH, 1)
+        self.scale = nn.Parameter(torch.randn(WIDTH, 1, 1))
+        self.attend, self.head = (nn.Parameter(torch.randn(WIDTH, n) / 4) for n in (3 * WIDTH, 10))
+        self.bias = nn.Parameter(torch.randn(3 * WIDTH))
+        self.growth = ["list", "append", "prepend"][seed % 3]
+        self.mask = ["causal", "open", "band", "data"][seed % 4]
+
+    def grow(self, x):
+        parts = [x]
+        for layer in self.dense:
+            parts.append(layer(x))
+            joined = {"list": parts, "append": [x, parts[-1]], "prepend": [parts[-1], x]}
+            x = torch.cat(joined[self.growth], 1)
+        return x
+
+    def mask_for(self, x):
+        places = torch.arange(x.shape[1])
+        behind = (places[:, None] - places).expand(x.shape[0], 1, -1, -1)
+        if self.mask == "data":
+            return (behind == 0) | (x[:, None, None, :, 0].abs() < 1e30)
+        return behind >= {"causal": 0, "open": -len(places), "band": -2}[self.mask]
+
+    def forward(self, images):
+        x = self.grow(self.stem(images))
+        pooled = F.avg_pool2d(self.narrow(self.squeeze(x) * x), 2)
+        wide = (self.widen(pooled) + self.shortcut(x)).relu()
+        x = self.follow(wide) * wide[:, :WIDTH].sigmoid()
+        x = self.scale * self.mix(x.permute(0, 2, 3, 1)).permute(0, 3, 1, 2) + x
+        x = x.flatten(2).transpose(1, 2).contiguous()
+        heads = torch.addmm(self.bias, x.view(-1, WIDTH), self.attend).view(*x.shape[:2], -1)
+        query, key, value = heads[:, None].split(WIDTH, -1)
+        x = F.scaled_dot_product_attention(query, key, value, self.mask_for(x))
+        return 4 * x.mean((1, 2)) @ self.head
+
+
 @pytest.mark.parametrize("seed", range(12 if os.environ.get("JOSTLE_SOAK") else 4))
-def test_random_graph(space, device, seed):
-    model, images = networks.build(lambda: RandomNet(seed)), networks.images(9)
+@pytest.mark.parametrize("network", [RandomNet, RandomBlocks])
+def test_random_graph(space, device, network, seed):
+    model, images = networks.build(lambda: network(seed)), networks.images(9)
     labels = torch.arange(9)
     files = space.model(model, images), space.data(inputs=images, labels=labels), device
     huge = {

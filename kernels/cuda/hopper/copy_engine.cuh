@@ -11,6 +11,16 @@ namespace jostle::cuda {
 
 namespace ptx = ::cuda::ptx;
 
+// For values that are only moved.
+inline CUtensorMapDataType plain_type(Math math) {
+  return math <= Math::kBf16 ? CU_TENSOR_MAP_DATA_TYPE_UINT16 : CU_TENSOR_MAP_DATA_TYPE_UINT32;
+}
+
+// The copy engine rounds to TF32, where the tensor cores would truncate.
+inline CUtensorMapDataType operand_type(Math math) {
+  return math == Math::kTf32 ? CU_TENSOR_MAP_DATA_TYPE_TFLOAT32 : plain_type(math);
+}
+
 struct Barrier {
   uint64_t state;
 

@@ -41,24 +41,21 @@ __device__ __forceinline__ int unhoisted(int value) {
 }
 
 template <Math kMath>
-using UnitValues = Lanes<float, 4 * kPixelsInUnit<kMath>>;
+using Unit = Gathered<Stored<kMath>, 4 * kPixelsInUnit<kMath>>;
 
 // Pixels from `first` on in a row of `width`, with zeros outside it and for the channels it lacks.
 template <Math kMath>
-__device__ __forceinline__ UnitValues<kMath> read_unit(const Stored<kMath>* row, int first,
-                                                       int width, int channels) {
-  UnitValues<kMath> values;
-#pragma unroll
-  for (int i = 0; i < 4 * kPixelsInUnit<kMath>; ++i) {
-    const int x = first + i / 4;
-    values[i] = i % 4 < channels && x >= 0 && x < width ? row[x * channels + i % 4].value() : 0;
-  }
-  return values;
+__device__ __forceinline__ Unit<kMath> read_unit(const Stored<kMath>* row, int first, int width,
+                                                 int channels) {
+  const Stored<kMath>* pixels[2]{stepped(row, first, channels), stepped(row, first + 1, channels)};
+  return {[&](int i) { return i % 4 < channels && static_cast<uint32_t>(first + i / 4) < width; },
+          [&](int i) { return pixels[i / 4] + i % 4; }};
 }
 
 template <Math kMath>
-__device__ __forceinline__ void write_unit(const UnitValues<kMath>& values, std::byte* to,
+__device__ __forceinline__ void write_unit(const Unit<kMath>& unit, std::byte* to,
                                            int piece_bytes) {
+  const auto values = unit.packed();
   if constexpr (kMath == Math::kSplit) {
     Lanes<uint32_t, 3> pairs[4];
 #pragma unroll
@@ -68,16 +65,8 @@ __device__ __forceinline__ void write_unit(const UnitValues<kMath>& values, std:
       *reinterpret_cast<uint4*>(to + piece * piece_bytes) = {pairs[0][piece], pairs[1][piece],
                                                              pairs[2][piece], pairs[3][piece]};
     }
-  } else if constexpr (kMath == Math::kTf32) {
-    const auto rounded = [](float value) {
-      uint32_t bits;
-      asm("cvt.rn.tf32.f32 %0, %1;" : "=r"(bits) : "f"(value));
-      return bits;
-    };
-    *reinterpret_cast<uint4*>(to) = {rounded(values[0]), rounded(values[1]), rounded(values[2]),
-                                     rounded(values[3])};
   } else {
-    *reinterpret_cast<Pack<Stored<kMath>, 8>*>(to) = Pack<Stored<kMath>, 8>::nearest(values);
+    as_operand<kMath>(values).store(to);
   }
 }
 
@@ -110,38 +99,48 @@ class Strip {
     const int stride = layer_.window.stride.height;
 
     stage_weights();
-
 #pragma unroll 1
-    for (int row = 0; row < kSide; row += 2) stage_rows(first * stride + row, min(2, kSide - row));
+    for (int row = 0; row < kSide; row += 2) {
+      const int count = min(2, kSide - row);
+      write_rows(read_rows(first * stride + row, count), first * stride + row, count);
+    }
+    Rows coming = read_rows(first * stride + kSide, stride);
     const int channel = first_channel_ + threadIdx.x / 4 * 2;
     const Affine affines[2]{affine_of<T>(layer_, trial_, channel),
                             affine_of<T>(layer_, trial_, channel + 1)};
 
-    Lanes<float, 32> pooled;
+    // Rounding keeps the order of values, so they are pooled as they would be stored.
+    Lanes<Pair, 32> tallest;
 #pragma unroll
-    for (float& value : pooled.lane) value = -INFINITY;
+    for (Pair& pair : tallest.lane) pair = both(-INFINITY);
     Lanes<float, 64> sums{};
     for (int y = first, next = begin; y <= last; ++y) {
       publish_shared();
       __syncthreads();
       start_products(sums, y);
-      if (y < last) stage_rows(y * stride + kSide, stride);
+      write_rows(coming, y * stride + kSide, stride);
+      coming = read_rows((y + 1) * stride + kSide, stride);
       await_products<0>();
       pin(sums);
 #pragma unroll
       for (int i = 0; i < 64; ++i) sums[i] = affines[i / 2 % 2](sums[i]);
-      if constexpr (!kPools) {
-        store<16, 2>(sums, y, channel);
-        continue;
-      }
-
-      const auto row = pool_columns(sums);
+      if constexpr (!kPools) activate<T, Activation::kHardswish>(sums, layer_.activation);
+      // Item 2j + c is column 8j + 2(lane % 4) + c.
+      Lanes<Pair, 32> row;
 #pragma unroll
-      for (int i = 0; i < 32; ++i) pooled[i] = larger(pooled[i], row[i]);
-      for (; next < end && (y == last || y == 2 * next - pool_top + pool_size - 1); ++next) {
-        store<16, 1>(pooled, next, channel);
+      for (int i = 0; i < 32; ++i)
+        row[i] =
+            Pair::nearest(Lanes<float, 2>{{sums[i / 2 * 4 + i % 2], sums[i / 2 * 4 + i % 2 + 2]}});
+      if constexpr (kPools) {
 #pragma unroll
-        for (int i = 0; i < 32; ++i) pooled[i] = pool_size == 3 ? row[i] : -INFINITY;
+        for (int i = 0; i < 32; ++i) tallest[i] = larger(tallest[i], row[i]);
+        for (; next < end && (y == last || y == 2 * next - pool_top + pool_size - 1); ++next) {
+          store(pool_columns(tallest), next, channel);
+#pragma unroll
+          for (int i = 0; i < 32; ++i) tallest[i] = pool_size == 3 ? row[i] : both(-INFINITY);
+        }
+      } else {
+        store(row, y, channel);
       }
     }
   }
@@ -149,6 +148,13 @@ class Strip {
  private:
   using T = Stored<kMath>;
   using Plan = Arrangement<kMath, kSide>;
+  using Pair = Pack<T, 2>;  // of channels
+  static constexpr int kLines = 2 * Plan::kPlanes;
+  using Rows = Lanes<Unit<kMath>, kLines + 1>;
+
+  __device__ static Pair both(float value) {
+    return Pair::nearest(Lanes<float, 2>{{value, value}});
+  }
 
   __device__ int planes() const { return Plan::kPlanes == 2 ? layer_.window.stride.width : 1; }
 
@@ -166,32 +172,37 @@ class Strip {
     }
   }
 
-  // One or two rows, numbered from the top of the padding. All loads are issued before any is used.
-  __device__ __forceinline__ void stage_rows(int first, int count) {
-    constexpr int kLines = kMath == Math::kTf32 ? 4 : 2;
-    const auto [height, width] = layer_.input_size;
-    const uint32_t thread = unhoisted(threadIdx.x);
-    const auto each_unit = [&](auto visit) {
+  // This thread's units of one or two rows. The last is one of those past kColumns.
+  template <class Visit>
+  __device__ __forceinline__ void for_each_unit(int rows, Visit visit) const {
 #pragma unroll
-      for (int round = 0; round <= kLines; ++round) {
-        const int line = round < kLines ? round : thread / kWidestWindow;
-        const int unit = round < kLines ? thread : kColumns + thread % kWidestWindow;
-        if (line < count * planes())
-          visit(round, line >> (planes() - 1), line & (planes() - 1), unit);
-      }
-    };
-    UnitValues<kMath> values[kLines + 1];
-    each_unit([&](int round, int row, int plane, int unit) {
+    for (int round = 0; round <= kLines; ++round) {
+      const int line = round < kLines ? round : threadIdx.x / kWidestWindow;
+      const int unit = round < kLines ? threadIdx.x : kColumns + threadIdx.x % kWidestWindow;
+      if (line < rows * planes()) visit(round, line >> (planes() - 1), line & (planes() - 1), unit);
+    }
+  }
+
+  // Rows are numbered from the top of the padding.
+  __device__ __forceinline__ Rows read_rows(int first, int count) const {
+    const auto [height, width] = layer_.input_size;
+    Rows rows{};
+    for_each_unit(count, [&](int round, int row, int plane, int unit) {
       const int y = first + row - layer_.window.padding.height;
       const int x =
           (first_column_ + unit) * layer_.window.stride.width + plane - layer_.window.padding.width;
-      values[round] = read_unit<kMath>(image_ + y * width * layer_.inputs, x,
+      if (round < kLines || x < width)
+        rows[round] = read_unit<kMath>(image_ + y * width * layer_.inputs, x,
                                        y >= 0 && y < height ? width : 0, layer_.inputs);
     });
+    return rows;
+  }
+
+  __device__ __forceinline__ void write_rows(const Rows& rows, int first, int count) {
     const int slot = first % Plan::kRows;
-    each_unit([&](int round, int row, int plane, int unit) {
+    for_each_unit(count, [&](int round, int row, int plane, int unit) {
       const int place = (slot + row == Plan::kRows ? 0 : slot + row) * planes() + plane;
-      write_unit<kMath>(values[round], shared_ + Plan::kWeightBytes + (place * kUnits + unit) * 16,
+      write_unit<kMath>(rows[round], shared_ + Plan::kWeightBytes + (place * kUnits + unit) * 16,
                         Plan::kPieceBytes);
     });
   }
@@ -199,7 +210,7 @@ class Strip {
   __device__ __forceinline__ void start_products(Lanes<float, 64>& sums, int y) {
     const uint32_t base = unhoisted(shared_address(shared_));
     // A product takes two units of each pixel's window.
-    const int step_bytes = 32 * kPixelsInUnit<kMath> / layer_.window.stride.width;
+    const int step_bytes = 32 * kPixelsInUnit<kMath> >> (layer_.window.stride.width - 1);
     const int unit_gap = planes() == 2 ? kUnits * 16 : step_bytes / 2;
     const int first_slot = y * layer_.window.stride.height % Plan::kRows;
     bool adds = false;
@@ -226,47 +237,47 @@ class Strip {
     end_products();
   }
 
-  // Item 2j + h is the largest of channel h in the window that begins at column 8j + 2(lane % 4).
-  __device__ __forceinline__ Lanes<float, 32> pool_columns(const Lanes<float, 64>& sums) const {
+  // Item j is the largest in the window that begins at column 8j + 2(lane % 4), activated.
+  __device__ __forceinline__ Lanes<Pair, 16> pool_columns(Lanes<Pair, 32> columns) const {
     const int lane = threadIdx.x % 32;
     const int first = unhoisted(first_column_ + lane % 4 * 2);
-    const int left = layer_.size.width - first;
-    const auto at = [&](int i) {
-      const int column = i / 4 * 8 + i % 2;
-      return column < left && (column > 0 || first >= 0) ? sums[i] : -INFINITY;
-    };
-    Lanes<float, 32> row;
-#pragma unroll
-    for (int i = 0; i < 32; ++i) row[i] = larger(at(2 * i), at(2 * i + 1));
-    if (layer_.pooling.size.width == 2) return row;
+    if (first < 0) columns[0] = both(-INFINITY);
 #pragma unroll
     for (int i = 0; i < 32; ++i) {
-      const float offered = lane % 4 == 0 && i < 30 ? at(2 * i + 4) : at(2 * i);
-      row[i] = larger(row[i], __shfl_sync(~0U, offered, lane + 1, 4));
+      if (i / 2 * 8 + i % 2 >= layer_.size.width - first) columns[i] = both(-INFINITY);
     }
-    return row;
+    const Pair floor = both(layer_.activation == Activation::kRelu ? 0 : -INFINITY);
+    Lanes<Pair, 16> pooled;
+#pragma unroll
+    for (int i = 0; i < 16; ++i)
+      pooled[i] = larger(larger(columns[2 * i], columns[2 * i + 1]), floor);
+    if (layer_.pooling.size.width == 2) return pooled;
+#pragma unroll
+    for (int i = 0; i < 16; ++i) {
+      Pair third = lane % 4 == 0 && i < 15 ? columns[(2 * i + 2) % 32] : columns[2 * i];
+#pragma unroll
+      for (uint32_t& word : third.words.lane) word = __shfl_sync(~0U, word, lane + 1, 4);
+      pooled[i] = larger(pooled[i], third);
+    }
+    return pooled;
   }
 
-  // `values` holds kRun neighbouring pixels of two channels in each of kGroups groups of columns.
-  template <int kGroups, int kRun>
-  __device__ __forceinline__ void store(Lanes<float, 2 * kGroups * kRun> values, int y,
+  // `pairs` holds a run of neighbouring pixels in each of 16 groups of columns.
+  template <int kCount>
+  __device__ __forceinline__ void store(const Lanes<Pair, kCount>& pairs, int y,
                                         int channel) const {
-    if (channel >= layer_.outputs) return;
-    activate<T, kPools ? Activation::kRelu6 : Activation::kHardswish>(values, layer_.activation);
+    constexpr int kRun = kCount / 16;
     const auto [height, width] = layer_.output_size;
     const int first = unhoisted(threadIdx.x % 4 * kRun);
-    const int count = min(results_across(layer_), width - first_result_) - first;
-    const int pixel_stride = unhoisted(layer_.pixel_stride);
+    const int count =
+        channel < layer_.outputs ? min(results_across(layer_), width - first_result_) - first : 0;
+    const int stride = unhoisted(layer_.output_stride);
     T* row = reinterpret_cast<T*>(layer_.output) +
-             ((size_t{blockIdx.x} * height + y) * width + first_result_ + first) * pixel_stride +
-             channel;
+             ((size_t{blockIdx.x} * height + y) * width + first_result_ + first) * stride + channel;
 #pragma unroll
-    for (int i = 0; i < kGroups * kRun; ++i) {
+    for (int i = 0; i < kCount; ++i) {
       const int x = i / kRun * 4 * kRun + i % kRun;
-      const int held = i / kRun * 2 * kRun + i % kRun;
-      if (x < count)
-        *reinterpret_cast<Pack<T, 2>*>(row + x * pixel_stride) =
-            Pack<T, 2>::nearest({{values[held], values[held + kRun]}});
+      pairs[i].store_if(x < count, stepped(row, x, stride));
     }
   }
 
@@ -290,11 +301,12 @@ __global__ void __launch_bounds__(kThreads, sizeof(Stored<kMath>) == 2 ? 3 : 2)
 template <Math kMath, int kSide, bool kPools>
 void launch(const Layer& layer, cudaStream_t stream) {
   // Each block first fetches the weights, so strips are as long as filling the GPU allows.
-  constexpr int kEnoughBlocks = 700;
+  constexpr int kEnoughBlocks = kMultiprocessors * (sizeof(Stored<kMath>) == 2 ? 6 : 2);
   const auto [height, width] = layer.output_size;
   const int images = layer.trials * layer.samples;
   const int across = ((width - 1) / results_across(layer) + 1) * ((layer.outputs + 63) / 64);
-  const int rows_each = std::max((height - 1) / (kEnoughBlocks / across / images + 1) + 1, 7);
+  const int rows_each =
+      std::max((height - 1) / std::max(kEnoughBlocks / across / images, 1) + 1, 7);
   // compute-sanitizer takes the last matrix to be dense, though its rows overlap.
   constexpr int kBytes =
       Arrangement<kMath, kSide>::kPieces * Arrangement<kMath, kSide>::kPieceBytes + kColumns * 32;
@@ -309,6 +321,7 @@ template <Math kMath>
 auto launcher_for(const Layer& layer) {
   const std::array plain{launch<kMath, 3, false>, launch<kMath, 5, false>, launch<kMath, 7, false>};
   const std::array pooled{launch<kMath, 3, true>, launch<kMath, 5, true>, launch<kMath, 7, true>};
+
   return (layer.pools ? pooled : plain)[layer.window.size.width / 2 - 1];
 }
 
@@ -321,8 +334,8 @@ bool suits_stem(const Layer& layer) {
   // Pooling comes before the activation here, which must therefore keep the order of values.
   const bool suits_pooling = is_small(pool.size.height) && is_small(pool.size.width) &&
                              pool.stride == Extent{2, 2} && pool.dilation == Extent{1, 1} &&
-                             layer.activation <= Activation::kRelu6;
-  return layer.inputs <= 4 && layer.outputs % 2 == 0 && layer.pixel_stride % 2 == 0 &&
+                             layer.activation <= Activation::kRelu;
+  return layer.inputs <= 4 && layer.outputs % 2 == 0 && layer.output_stride % 2 == 0 &&
          layer.residual.data == nullptr && size.height == size.width &&
          (size.width == 3 || size.width == 5 || size.width == 7) &&
          layer.activation <= Activation::kHardswish && std::max(stride.height, stride.width) <= 2 &&

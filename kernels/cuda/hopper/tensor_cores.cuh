@@ -7,6 +7,8 @@
 
 namespace jostle::cuda {
 
+inline constexpr int kMultiprocessors = 132;
+
 enum class Math : uint8_t { kFp16, kBf16, kTf32, kSplit };
 
 inline Math math_of(const Layer& layer) {
@@ -18,6 +20,24 @@ inline Math math_of(const Layer& layer) {
 template <Math kMath>
 using Stored = std::conditional_t<kMath == Math::kFp16, Fp16,
                                   std::conditional_t<kMath == Math::kBf16, Bf16, Fp32>>;
+
+// The tensor cores would truncate to TF32.
+template <Math kMath, int N>
+__device__ __forceinline__ Pack<Stored<kMath>, N> as_operand(Pack<Stored<kMath>, N> pack) {
+  if constexpr (kMath == Math::kTf32) {
+#pragma unroll
+    for (int i = 0; i < N; ++i) asm("cvt.rn.tf32.f32 %0, %1;" : "=r"(pack.words[i]) : "f"(pack[i]));
+  }
+  return pack;
+}
+
+// With the right matrix's rows in this order, each lane's sums are whole vectors of channels.
+template <class T>
+__device__ int channel_of_column(uint32_t column) {
+  constexpr int kSpan = 4 * kVectorSize<T>;
+  return column / kSpan * kSpan + column % 8 / 2 * kVectorSize<T> + column % kSpan / 8 * 2 +
+         column % 2;
+}
 
 // Two fp32 values as three pairs of bf16 whose sums are exactly those values, largest piece first.
 // NaN and Inf go in the last piece, which meets only the other factor's first: a zero in a lower
@@ -67,38 +87,44 @@ __device__ __forceinline__ uint64_t swizzled_matrix(uint32_t address, uint32_t r
 #define JOSTLE_SUMS_4(i) "+f"(sums[i]), "+f"(sums[i + 1]), "+f"(sums[i + 2]), "+f"(sums[i + 3])
 #define JOSTLE_SUMS_16(i) \
   JOSTLE_SUMS_4(i), JOSTLE_SUMS_4(i + 4), JOSTLE_SUMS_4(i + 8), JOSTLE_SUMS_4(i + 12)
-#define JOSTLE_FIRST_32                                    \
-  "%0,%1,%2,%3,%4,%5,%6,%7,%8,%9,%10,%11,%12,%13,%14,%15," \
+#define JOSTLE_SUMS_32(i) JOSTLE_SUMS_16(i), JOSTLE_SUMS_16(i + 16)
+#define JOSTLE_SUMS_64(i) JOSTLE_SUMS_32(i), JOSTLE_SUMS_32(i + 32)
+#define JOSTLE_NAMES_16 "%0,%1,%2,%3,%4,%5,%6,%7,%8,%9,%10,%11,%12,%13,%14,%15"
+#define JOSTLE_NAMES_32 \
+  JOSTLE_NAMES_16       \
+  ","                   \
   "%16,%17,%18,%19,%20,%21,%22,%23,%24,%25,%26,%27,%28,%29,%30,%31"
-#define JOSTLE_NEXT_32                                               \
+#define JOSTLE_NAMES_64                                              \
+  JOSTLE_NAMES_32                                                    \
+  ","                                                                \
   "%32,%33,%34,%35,%36,%37,%38,%39,%40,%41,%42,%43,%44,%45,%46,%47," \
   "%48,%49,%50,%51,%52,%53,%54,%55,%56,%57,%58,%59,%60,%61,%62,%63"
 
-// The operands after the sums are `adds`, the right matrix, and then the left one.
-#define JOSTLE_WGMMA(types, left_64, left_128, options, ...)                                       \
-  if constexpr (kSums == 32) {                                                                     \
-    asm volatile("{.reg .pred p; setp.ne.b32 p, %32, 0; wgmma.mma_async.sync.aligned.m64n64" types \
-                 " {" JOSTLE_FIRST_32 "}, " left_64 ", %33, p, " options ";}"                      \
-                 : JOSTLE_SUMS_16(0), JOSTLE_SUMS_16(16)                                           \
-                 : "r"(int{adds}), "l"(right), __VA_ARGS__);                                       \
-  } else {                                                                                         \
-    asm volatile(                                                                                  \
-        "{.reg .pred p; setp.ne.b32 p, %64, 0; wgmma.mma_async.sync.aligned.m64n128" types         \
-        " {" JOSTLE_FIRST_32 "," JOSTLE_NEXT_32 "}, " left_128 ", %65, p, " options ";}"           \
-        : JOSTLE_SUMS_16(0), JOSTLE_SUMS_16(16), JOSTLE_SUMS_16(32), JOSTLE_SUMS_16(48)            \
-        : "r"(int{adds}), "l"(right), __VA_ARGS__);                                                \
+// The operands after the sums are `adds` and then the two matrices, which `matrices` names.
+#define JOSTLE_WGMMA(count, columns, types, matrices, options, ...)                                \
+  if constexpr (kSums == count) {                                                                  \
+    asm volatile("{.reg .pred p; setp.ne.b32 p, %" #count                                          \
+                 ", 0; wgmma.mma_async.sync.aligned.m64n" #columns types " {" JOSTLE_NAMES_##count \
+                 "}, " matrices ", p, " options ";}"                                               \
+                 : JOSTLE_SUMS_##count(0)                                                          \
+                 : "r"(int{adds}), __VA_ARGS__);                                                   \
   }
+
+#define JOSTLE_WGMMA_ON_SHARED(types, options)                            \
+  JOSTLE_WGMMA(16, 32, types, "%17, %18", options, "l"(left), "l"(right)) \
+  JOSTLE_WGMMA(32, 64, types, "%33, %34", options, "l"(left), "l"(right)) \
+  JOSTLE_WGMMA(64, 128, types, "%65, %66", options, "l"(left), "l"(right))
 
 // Starts a product. Unless it `adds`, it replaces the sums.
 template <Math kMath, int kSums>
 __device__ __forceinline__ void multiply(Lanes<float, kSums>& sums, uint64_t left, uint64_t right,
                                          bool adds) {
   if constexpr (kMath == Math::kFp16) {
-    JOSTLE_WGMMA("k16.f32.f16.f16", "%34", "%66", "1, 1, 0, 0", "l"(left))
+    JOSTLE_WGMMA_ON_SHARED("k16.f32.f16.f16", "1, 1, 0, 0")
   } else if constexpr (kMath == Math::kTf32) {
-    JOSTLE_WGMMA("k8.f32.tf32.tf32", "%34", "%66", "1, 1", "l"(left))
+    JOSTLE_WGMMA_ON_SHARED("k8.f32.tf32.tf32", "1, 1")
   } else {
-    JOSTLE_WGMMA("k16.f32.bf16.bf16", "%34", "%66", "1, 1, 0, 0", "l"(left))
+    JOSTLE_WGMMA_ON_SHARED("k16.f32.bf16.bf16", "1, 1, 0, 0")
   }
 }
 
@@ -106,8 +132,10 @@ __device__ __forceinline__ void multiply(Lanes<float, kSums>& sums, uint64_t lef
 template <int kSums>
 __device__ __forceinline__ void multiply(Lanes<float, kSums>& sums, const Lanes<uint32_t, 4>& left,
                                          uint64_t right, bool adds) {
-  JOSTLE_WGMMA("k16.f32.bf16.bf16", "{%34,%35,%36,%37}", "{%66,%67,%68,%69}", "1, 1, 0",
-               "r"(left[0]), "r"(left[1]), "r"(left[2]), "r"(left[3]))
+  static_assert(kSums == 32 || kSums == 64);
+#define JOSTLE_MATRICES "r"(left[0]), "r"(left[1]), "r"(left[2]), "r"(left[3]), "l"(right)
+  JOSTLE_WGMMA(32, 64, "k16.f32.bf16.bf16", "{%33,%34,%35,%36}, %37", "1, 1, 0", JOSTLE_MATRICES)
+  JOSTLE_WGMMA(64, 128, "k16.f32.bf16.bf16", "{%65,%66,%67,%68}, %69", "1, 1, 0", JOSTLE_MATRICES)
 }
 
 // Keeps the compiler from moving any use of the sums across this point.
@@ -133,6 +161,11 @@ __device__ __forceinline__ void await_products() {
 // Lets the tensor cores and the copy engine see what this thread wrote to shared memory.
 __device__ __forceinline__ void publish_shared() {
   asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
+}
+
+// A barrier for one warpgroup alone.
+__device__ __forceinline__ void sync_warpgroup() {
+  asm volatile("bar.sync %0, 128;" ::"r"(threadIdx.x / 128 + 1) : "memory");
 }
 
 }  // namespace jostle::cuda

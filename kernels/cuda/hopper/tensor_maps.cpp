@@ -18,6 +18,10 @@ Function* driver_function(const char* name) {
   return reinterpret_cast<Function*>(function);
 }
 
+CUtensorMapSwizzle swizzle_for(uint64_t row_bytes) {
+  return row_bytes == 128 ? CU_TENSOR_MAP_SWIZZLE_128B : CU_TENSOR_MAP_SWIZZLE_64B;
+}
+
 void check(CUresult result) {
   if (result != CUDA_SUCCESS) fail("the CUDA driver refused a tensor map, with error ", result);
 }
@@ -40,12 +44,12 @@ CUtensorMap map_boxes(CUtensorMapDataType type, const std::byte* data,
   CUtensorMap map;
   check(encode(&map, type, axes.size(), const_cast<std::byte*>(data), sizes.data(),
                strides.data() + 1, box.data(), steps.data(), CU_TENSOR_MAP_INTERLEAVE_NONE,
-               box[0] * strides[0] == 128 ? CU_TENSOR_MAP_SWIZZLE_128B : CU_TENSOR_MAP_SWIZZLE_64B,
-               CU_TENSOR_MAP_L2_PROMOTION_L2_256B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE));
+               swizzle_for(box[0] * strides[0]), CU_TENSOR_MAP_L2_PROMOTION_L2_256B,
+               CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE));
   return map;
 }
 
-CUtensorMap map_windows(CUtensorMapDataType type, const Layer& layer, int windows) {
+CUtensorMap map_windows(CUtensorMapDataType type, const Layer& layer, int windows, int bytes) {
   static const auto encode =
       driver_function<decltype(cuTensorMapEncodeIm2col)>("cuTensorMapEncodeIm2col");
   const auto [size, stride, padding, dilation] = layer.window;
@@ -54,7 +58,7 @@ CUtensorMap map_windows(CUtensorMapDataType type, const Layer& layer, int window
   const std::array<cuuint64_t, 4> sizes{static_cast<cuuint64_t>(layer.inputs),
                                         static_cast<cuuint64_t>(layer.input_size.width),
                                         static_cast<cuuint64_t>(layer.input_size.height), images};
-  const cuuint64_t pixel = sizes[0] * bytes_of(layer.storage);
+  const cuuint64_t pixel = static_cast<cuuint64_t>(layer.input_stride) * bytes_of(layer.storage);
   const std::array<cuuint64_t, 3> strides{pixel, pixel * sizes[1], pixel * sizes[1] * sizes[2]};
   // How far the first and the last window's corner lie from the image's.
   const std::array lower{-padding.width, -padding.height};
@@ -64,8 +68,8 @@ CUtensorMap map_windows(CUtensorMapDataType type, const Layer& layer, int window
                                         static_cast<cuuint32_t>(stride.height), 1};
   CUtensorMap map;
   check(encode(&map, type, 4, const_cast<std::byte*>(layer.input.data), sizes.data(),
-               strides.data(), lower.data(), upper.data(), 128 / bytes_of(layer.storage), windows,
-               steps.data(), CU_TENSOR_MAP_INTERLEAVE_NONE, CU_TENSOR_MAP_SWIZZLE_128B,
+               strides.data(), lower.data(), upper.data(), bytes / bytes_of(layer.storage), windows,
+               steps.data(), CU_TENSOR_MAP_INTERLEAVE_NONE, swizzle_for(bytes),
                CU_TENSOR_MAP_L2_PROMOTION_L2_128B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE));
   return map;
 }

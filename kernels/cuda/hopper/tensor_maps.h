@@ -18,7 +18,7 @@ struct MappedAxis {
 CUtensorMap map_boxes(CUtensorMapDataType type, const std::byte* data,
                       const std::vector<MappedAxis>& axes);
 
-// The layer's input, for copies of 128 bytes from each of `windows` windows.
-CUtensorMap map_windows(CUtensorMapDataType type, const Layer& layer, int windows);
+// The layer's input, for copies of `bytes` from each of `windows` windows.
+CUtensorMap map_windows(CUtensorMapDataType type, const Layer& layer, int windows, int bytes = 128);
 
 }  // namespace jostle::cuda
