@@ -4,7 +4,7 @@ set(fixtures ${CMAKE_BINARY_DIR}/fixtures)
 add_custom_command(
   OUTPUT ${fixtures}/eager.safetensors
   COMMAND ${Python_EXECUTABLE} ${CMAKE_CURRENT_SOURCE_DIR}/python/make_fixtures.py ${fixtures}
-  DEPENDS python/make_fixtures.py python/networks.py
+  DEPENDS python/make_fixtures.py python/networks.py python/random_networks.py
   COMMENT "Exporting the tests' models")
 add_custom_target(fixtures ALL DEPENDS ${fixtures}/eager.safetensors)
 

@@ -7,6 +7,7 @@ import networks
 import numpy as np
 import torch
 from PIL import Image
+from random_networks import RandomBlocks
 from safetensors.torch import save_file
 
 STUDY = """seed = 1
@@ -70,6 +71,10 @@ def main(folder):
         networks.export(model, [rows], folder / f"{name}.pt2")
         save_file({"inputs": rows, "labels": torch.arange(5)}, folder / f"{name}.safetensors")
         eager[name] = model(rows)
+
+    for seed in range(4):
+        blocks = networks.build(lambda seed=seed: RandomBlocks(seed))
+        networks.export(blocks, [images], folder / f"blocks_{seed}.pt2", batch=2)
 
     tokens = networks.tokens()
     networks.export(networks.build(networks.Language), tokens.values(), folder / "language.pt2")

@@ -1,0 +1,55 @@
+// The random-graph tests show that rewrites change no result. These show that they happen.
+#include "models/compile.h"
+
+#include <ATen/core/Tensor.h>
+
+#include "support/text.h"
+#include "tests/harness.h"
+
+namespace jostle::test {
+
+namespace {
+
+Graph compiled_blocks(int seed) {
+  Plan plan;
+  plan.precision = Precision::kFp32;
+  plan.rewrites = true;
+  return compile(load_model(fixture(concat("blocks_", seed, ".pt2"))),
+                 {.plan = plan, .output = 0, .gain = 1});
+}
+
+TEST_CASE("concatenations, gates, shortcuts, layer scales and transposed weights are all fused") {
+  for (int seed = 0; seed < 3; ++seed) {
+    const Graph graph = compiled_blocks(seed);
+    const auto count = [&](const char* op) {
+      return std::ranges::count(graph.nodes, op, &Node::op);
+    };
+    const auto given = [&](const char* argument) {
+      return std::ranges::count_if(
+          graph.nodes, [&](const Node& node) { return node.value(argument) != kNoValue; });
+    };
+    CAPTURE(seed);
+    for (const char* op : {"aten::cat", "aten::conv2d", "aten::addmm", "aten::matmul",
+                           "aten::avg_pool2d", "aten::adaptive_avg_pool2d", "aten::add"})
+      CHECK_MESSAGE(count(op) == 0, std::string(op));
+    CHECK(count("jostle::empty_images") == 1);
+    CHECK(count("jostle::convolutions") == 1);
+    CHECK(given("gate") == 1);
+  }
+}
+
+TEST_CASE("attention keeps its mask unless that is open or causal whatever the data") {
+  for (int seed = 0; seed < 4; ++seed) {
+    const Graph graph = compiled_blocks(seed);
+    const auto attention =
+        std::ranges::find(graph.nodes, "aten::scaled_dot_product_attention", &Node::op);
+    REQUIRE(attention != graph.nodes.end());
+    CAPTURE(seed);
+    CHECK((attention->value("attn_mask") == kNoValue) == (seed < 2));
+    CHECK(attention->constant("is_causal").toBool() == (seed == 0));
+  }
+}
+
+}  // namespace
+
+}  // namespace jostle::test
