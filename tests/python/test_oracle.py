@@ -91,7 +91,7 @@ def test_regression_on_a_chosen_output(space, device):
 
 def test_clean_outputs_that_do_not_fit_are_computed_again(space, device):
     data = space.data(**networks.tokens(4000))
-    keys = {"perturb": NOISE, "run": {"batch": 100, "streams": 1}}
+    keys = {"perturb": NOISE, "run": {"batch": 100, "streams": 1, "lockstep": 1}}
     kept = space.run("language", data, device, **keys)
     keys["run"]["memory"] = kept.summary["run"]["devices"][0]["planned_bytes"] - 3_000_000
     recomputed = space.run("language", data, device, **keys)
