@@ -73,23 +73,30 @@ Arrays read_safetensors(Bytes bytes, const std::string& source,
   return arrays;
 }
 
+std::string safetensors_header(const std::vector<TensorHeading>& headings) {
+  nlohmann::json header{{"__metadata__", {{"format", "pt"}}}};
+  uint64_t offset = 0;
+  for (const auto& [name, dtype, sizes, bytes] : headings) {
+    header[name] = {{"dtype", dtype}, {"shape", sizes}, {"data_offsets", {offset, offset + bytes}}};
+    offset += bytes;
+  }
+  std::string text = header.dump();
+  text.resize((text.size() + 7) / 8 * 8, ' ');
+  const uint64_t length = text.size();
+  return std::string(reinterpret_cast<const char*>(&length), kLengthBytes) + text;
+}
+
 void write_safetensors(const std::map<std::string, at::Tensor>& tensors, std::ostream& out) {
   // Widest first, so that every tensor is aligned.
   std::vector<std::pair<std::string, at::Tensor>> ordered(tensors.begin(), tensors.end());
   std::ranges::stable_sort(ordered, std::greater{},
                            [](const auto& entry) { return entry.second.element_size(); });
-  nlohmann::json header{{"__metadata__", {{"format", "pt"}}}};
-  uint64_t offset = 0;
-  for (const auto& [name, tensor] : ordered) {
-    header[name] = {{"dtype", safetensors_name(tensor.scalar_type())},
-                    {"shape", tensor.sizes().vec()},
-                    {"data_offsets", {offset, offset + tensor.nbytes()}}};
-    offset += tensor.nbytes();
-  }
-  std::string text = header.dump();
-  text.resize((text.size() + 7) / 8 * 8, ' ');
-  const uint64_t length = text.size();
-  out.write(reinterpret_cast<const char*>(&length), kLengthBytes) << text;
+  std::vector<TensorHeading> headings;
+  headings.reserve(ordered.size());
+  for (const auto& [name, tensor] : ordered)
+    headings.push_back(
+        {name, safetensors_name(tensor.scalar_type()), tensor.sizes().vec(), tensor.nbytes()});
+  out << safetensors_header(headings);
   for (const auto& [name, tensor] : ordered) {
     const at::Tensor dense = tensor.contiguous();
     out.write(static_cast<const char*>(dense.const_data_ptr()),

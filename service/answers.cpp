@@ -122,12 +122,15 @@ std::vector<api::Tensor> tensors_from_safetensors(const std::string& bytes) {
   return tensors;
 }
 
-std::string to_safetensors(const std::vector<api::Tensor>& tensors) {
-  std::map<std::string, at::Tensor> named;
-  for (const api::Tensor& tensor : tensors) named[tensor.name] = array_of(tensor).read();
-  std::ostringstream out;
-  write_safetensors(named, out);
-  return std::move(out).str();
+std::vector<std::string> safetensors_pieces(std::vector<api::Tensor> tensors) {
+  std::vector<TensorHeading> headings;
+  std::vector<std::string> pieces(1);
+  for (api::Tensor& tensor : tensors) {
+    headings.push_back({tensor.name, tensor.dtype, tensor.shape, tensor.bytes.size()});
+    pieces.push_back(std::move(tensor.bytes));
+  }
+  pieces[0] = safetensors_header(headings);
+  return pieces;
 }
 
 }  // namespace jostle

@@ -24,6 +24,7 @@ api::Tensor evaluate(const api::Evaluate& request, const std::optional<std::stri
                      const Keeper& keeper, const ServiceSettings& settings);
 
 std::vector<api::Tensor> tensors_from_safetensors(const std::string& bytes);
-std::string to_safetensors(const std::vector<api::Tensor>& tensors);
+// They make a file when joined. Joining them would cost more than sending them.
+std::vector<std::string> safetensors_pieces(std::vector<api::Tensor> tensors);
 
 }  // namespace jostle

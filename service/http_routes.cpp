@@ -25,6 +25,23 @@ void reply(Response& response, const Json& body, int status = 200) {
   response.set_content(json_text(body), "application/json");
 }
 
+void reply_with_tensors(Response& response, std::vector<api::Tensor> tensors) {
+  const auto by_end = std::make_shared<std::map<size_t, std::string>>();
+  size_t size = 0;
+  for (std::string& piece : safetensors_pieces(std::move(tensors))) {
+    size += piece.size();
+    by_end->try_emplace(size, std::move(piece));
+  }
+  response.set_content_provider(
+      size, kBinary, [by_end](size_t offset, size_t length, DataSink& sink) {
+        const auto piece = by_end->upper_bound(offset);
+        if (piece == by_end->end()) return false;
+        const size_t left = piece->first - offset;
+        return sink.write(piece->second.data() + piece->second.size() - left,
+                          std::min(left, length));
+      });
+}
+
 Json json_of(const api::JobStatus& status) {
   return {{"id", status.id},
           {"state", status.state},
@@ -208,11 +225,11 @@ void add_job_routes(httplib::Server& server, const Manager& manager) {
   });
   server.Get(job + "/outputs", [=](const Request& request, Response& response) {
     const auto place = waiting_place();
-    const auto outputs =
+    auto outputs =
         ask<api::Outputs>(manager, api::TakeOutputs{job_in(request), parameter(request, "cursor")});
     response.set_header("Jostle-Cursor", std::to_string(outputs.cursor));
     response.set_header("Jostle-Last", outputs.last ? "true" : "false");
-    response.set_content(to_safetensors(outputs.tensors), kBinary);
+    reply_with_tensors(response, std::move(outputs.tensors));
   });
   server.Get(job + R"(/(\w+\.\w+))", [=](const Request& request, Response& response) {
     const api::Fetch whole{job_in(request), request.matches[2]};
@@ -226,16 +243,16 @@ void add_job_routes(httplib::Server& server, const Manager& manager) {
       });
     });
   });
-  server.Post("/v1/evaluate", [=](const Request& request, Response& response,
-                                  const ContentReader& reader) {
-    const auto number = [&](const char* name) {
-      return static_cast<uint32_t>(parameter(request, name, INT32_MAX));
-    };
-    auto tensors = tensors_from_safetensors(body_of(request, reader));
-    api::Evaluate order{parameter(request, "job"), number("point"), number("trial"),
-                        request.get_param_value("model"), std::move(tensors)};
-    response.set_content(to_safetensors({ask<api::Tensor>(manager, std::move(order))}), kBinary);
-  });
+  server.Post("/v1/evaluate",
+              [=](const Request& request, Response& response, const ContentReader& reader) {
+                const auto number = [&](const char* name) {
+                  return static_cast<uint32_t>(parameter(request, name, INT32_MAX));
+                };
+                auto tensors = tensors_from_safetensors(body_of(request, reader));
+                api::Evaluate order{parameter(request, "job"), number("point"), number("trial"),
+                                    request.get_param_value("model"), std::move(tensors)};
+                reply_with_tensors(response, {ask<api::Tensor>(manager, std::move(order))});
+              });
 }
 
 void add_file_routes(httplib::Server& server, const std::filesystem::path& root) {

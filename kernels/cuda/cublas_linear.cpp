@@ -62,8 +62,8 @@ bool multiply_with_cublas(const Convolution& layer) {
       layer.input.scalar_type() == at::kFloat ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F,
       CUDA_R_32F));
   const auto set = [&](cublasLtMatmulDescAttributes_t attribute, auto value) {
-    TORCH_CUDABLAS_CHECK(
-        cublasLtMatmulDescSetAttribute(&product, attribute, &value, sizeof(value)));
+    TORCH_CUDABLAS_CHECK(cublasLtMatmulDescSetAttribute(
+        &product, attribute, static_cast<const void*>(&value), sizeof(value)));
   };
   set(CUBLASLT_MATMUL_DESC_TRANSA, CUBLAS_OP_T);
   if (layer.bias.defined()) {

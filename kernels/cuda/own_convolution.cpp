@@ -113,14 +113,13 @@ bool convolve_with_own_kernel(const Convolution& convolution) {
   const bool dense = convolution.weight.defined() && convolution.groups == 1;
   const bool is_first = layer.inputs <= 4 && !convolution.is_linear && !layer.prepares();
 
+  if (dense && !is_hopper(device)) return false;
   if (!dense) {
     const bool depthwise =
         convolution.groups == layer.inputs && convolution.groups == layer.outputs;
     if ((convolution.weight.defined() && !depthwise) || !in_vectors || !suits_channelwise(layer))
       return false;
     channelwise(layer, stream);
-  } else if (!is_hopper(device)) {
-    return false;
   } else if ((is_first || in_vectors) && suits_narrow_gemm(layer)) {
     narrow_gemm(layer, stream);
   } else if (is_first && suits_stem(layer)) {

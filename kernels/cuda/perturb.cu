@@ -159,15 +159,11 @@ __global__ void __launch_bounds__(kThreads)
                LaneLayout<4, 4>{first}, Gather{});
 }
 
-// As many as fit in a thread's registers beside those that it has fetched ahead.
-template <class Kind>
-constexpr int kQuadsAtOnce = Kind::kHeavy                                             ? 1
-                             : Kind::kSparse || std::is_base_of_v<Conductances, Kind> ? 2
-                                                                                      : 4;
-
 template <class... Kinds>
 auto write_kernel(KindList<Kinds...> /*kinds*/, uint32_t kind) {
-  const std::array kernels{write_tiles<OneStepChain<Kinds>, kQuadsAtOnce<Kinds>>...};
+  const std::array kernels{write_tiles < OneStepChain<Kinds>, Kinds::kHeavy    ? 1
+                                                              : Kinds::kSparse ? 2
+                                                                               : 4 > ...};
   return kind == kMixedKinds ? write_tiles<AnyChain, 1> : kernels[kind];
 }
 
