@@ -141,6 +141,19 @@ def test_masks(space, device, convnet, mode):
     assert "has changed since it ran" in jostle(*replay, status=2).stderr
 
 
+def test_masks_and_indices_follow_a_matrix_stored_as_inputs_by_outputs(space, device):
+    mask, faults = torch.rand(16, 24), space.fresh(".csv")
+    faults.write_text("trial,tensor,index,bit\n0,mix,29,31\n")
+    perturb = [
+        {"kind": "mask", "path": str(space.data(mix=mask)), "mode": "multiply"},
+        {"kind": "bit_flip", "faults": str(faults)},
+    ]
+    expected = networks.build(networks.Language).mix.data * mask
+    expected[1, 5] *= -1
+    run = space.run("language", device=device, trials=1, perturb=perturb)
+    assert_same(run.weights()["mix"], expected)
+
+
 def test_mask_of_another_shape(space):
     perturb = [{"kind": "mask", "path": str(space.data(**{"fc.weight": torch.rand(384, 10)}))}]
     assert "as [384, 10], but the tensor is [10, 384]" in space.refusal(perturb=perturb)

@@ -187,10 +187,13 @@ auto kernel_for(const Rooms& rooms) {
 
 bool suits_halo(const Layer& layer) {
   constexpr Window kSameSize{{3, 3}, {1, 1}, {1, 1}, {1, 1}};
+  // Smaller images are mostly padding, and in wider ones a tile is mostly halo.
+  constexpr int kSmallest = 7;
+  constexpr int kWidest = 56;
   const auto [height, width] = layer.size;
   return layer.window == kSameSize && !layer.splits() && !layer.pools && layer.has_outlet() &&
          layer.inputs % 8 == 0 && layer.outputs <= 64 && Rooms(layer).groups() >= 2 &&
-         std::min(height, width) >= 7;
+         std::min(height, width) >= kSmallest && width <= kWidest;
 }
 
 void halo(const Layer& layer, cudaStream_t stream) {
