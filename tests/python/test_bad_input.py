@@ -47,11 +47,14 @@ def test_flipped_byte_in_the_weights(space):
     assert "fails its checksum" in space.refusal(path, DATA)
 
 
-@pytest.mark.filterwarnings("ignore:.*torch.jit")
 def test_other_model_formats(space, convnet):
     torch.save(convnet.state_dict(), pickled := space.fresh(".pt"))
     assert "pickled model" in space.refusal(pickled, DATA)
-    torch.jit.trace(convnet, networks.images()).save(scripted := space.fresh(".pt"))
+    # Newer torch cannot write TorchScript, whose archives are pickled ones with code and constants.
+    shutil.copy(pickled, scripted := space.fresh(".pt"))
+    with zipfile.ZipFile(scripted, "a") as archive:
+        for member in ("code/__torch__.py", "constants.pkl"):
+            archive.writestr(f"{pickled.stem}/{member}", b"")
     assert "TorchScript" in space.refusal(scripted, DATA)
     assert "No such file" in space.refusal(space.fresh(".pt2"), DATA)
 
