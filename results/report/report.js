@@ -22,7 +22,11 @@ const plain = (text) => String(text).replaceAll("&", "&amp;").replaceAll("<", "&
 const quoted = (word) => (/^[\w./][\w./-]*$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`);
 
 const finite = (value) => (typeof value === "number" ? value : null);
-const shown = (value) => (typeof value === "number" ? String(Number(value.toPrecision(4))) : String(value));
+function shown(value) {
+  if (typeof value !== "number") return String(value);
+  const rounded = Number(value.toPrecision(4));
+  return rounded !== 0 && Math.abs(rounded) < 1e-3 ? rounded.toExponential() : String(rounded);
+}
 const harm = (metric, value) => (finite(value) === null ? Number.MAX_VALUE : HIGHER_IS_BETTER.has(metric) ? -value : value);
 const distinct = (values) => [...new Set(values)];
 const isShare = (metric) => first.points.every((point) => !("nonfinite_trials" in point.metrics[metric]));
