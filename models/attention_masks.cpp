@@ -60,11 +60,9 @@ void drop_plain_attention_masks(Graph& graph) {
     if (mask == kNoValue) continue;
     if (!kinds.contains(mask)) kinds[mask] = kind_of(graph, mask);
     if (kinds[mask] == MaskKind::kOther) continue;
-    for (Argument& argument : attention.arguments) {
-      if (argument.name == "attn_mask") argument.items = {{}};
-      if (argument.name == "is_causal" && kinds[mask] == MaskKind::kCausal)
-        argument.items = {{kNoValue, true}};
-    }
+    argument_of(attention, "attn_mask").items = {{}};
+    if (kinds[mask] == MaskKind::kCausal)
+      argument_of(attention, "is_causal").items = {{kNoValue, true}};
   }
   remove_dead_nodes(graph);
 }

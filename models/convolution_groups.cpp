@@ -16,10 +16,6 @@ bool is_groupable(const Node* node) {
          node->value("input_mean") == kNoValue;
 }
 
-void unset(Node& node, std::string_view argument) {
-  std::ranges::find(node.arguments, argument, &Argument::name)->items = {{}};
-}
-
 class Grouper {
  public:
   explicit Grouper(Graph& graph) : graph_(graph), makers_(makers_of(graph)) {}
@@ -40,12 +36,12 @@ class Grouper {
     };
     if (shortcut != nullptr) {
       joined.temporary_bytes = graph_.values[shortcut->results[0]].bytes();
-      unset(joined, "residual");
+      argument_of(joined, "residual").items = {{}};
       settings.shortcut = take_in(*shortcut);
     }
     if (follower != nullptr) {
       joined.results.push_back(follower->results[0]);
-      unset(*follower, "input");
+      argument_of(*follower, "input").items = {{}};
       settings.follower = take_in(*follower);
     }
     joined.run = [settings, each = main.arguments.size()](Stack& stack) {

@@ -2,6 +2,7 @@
 
 #include "kernels/backend.h"
 #include "models/aliases.h"
+#include "models/patterns.h"
 #include "models/precision.h"
 #include "models/roles.h"
 
@@ -65,10 +66,8 @@ void try_fold(Node& conv, Node& norm, Graph& graph, const Model& model, double g
   graph.weights.push_back({scaled, *weight, graph.folds.size()});
   graph.weights.push_back({bias, kNoTensor, graph.folds.size()});
   graph.folds.push_back(fold);
-  for (Argument& argument : conv.arguments) {
-    if (argument.name == "weight") argument.items = {{scaled, {}}};
-    if (argument.name == "bias") argument.items = {{bias, {}}};
-  }
+  argument_of(conv, "weight").items = {{scaled, {}}};
+  argument_of(conv, "bias").items = {{bias, {}}};
   std::swap(conv.results[0], norm.results[0]);
 }
 

@@ -21,7 +21,8 @@ std::optional<Extent> extent_of(const Node& node, std::string_view argument) {
 }
 
 std::optional<Window> window_of(const Node& node, Extent size) {
-  const auto dilation = extent_of(node, "dilation");
+  const auto dilation =
+      node.find("dilation") != nullptr ? extent_of(node, "dilation") : kOnePixel.dilation;
   auto stride = extent_of(node, "stride");
   auto padding = extent_of(node, "padding");
   if (node.integers("stride") == std::vector<int64_t>{}) stride = size;
@@ -63,13 +64,11 @@ std::optional<Pooling> averaging_of(const Node& pool, const Graph& graph) {
                : std::nullopt;
   }
   const auto size = extent_of(pool, "kernel_size");
-  const auto stride =
-      pool.integers("stride") == std::vector<int64_t>{} ? size : extent_of(pool, "stride");
-  if (!size || !stride || extent_of(pool, "padding") != Extent{0, 0} ||
-      pool.constant("ceil_mode").toBool() || !pool.constant("divisor_override").isNone())
+  const auto window = size ? window_of(pool, *size) : std::nullopt;
+  if (!window || window->padding != kOnePixel.padding || pool.constant("ceil_mode").toBool() ||
+      !pool.constant("divisor_override").isNone())
     return std::nullopt;
-  pooling.window.size = *size;
-  pooling.window.stride = *stride;
+  pooling.window = *window;
   return pooling;
 }
 

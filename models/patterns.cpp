@@ -35,6 +35,10 @@ bool is_known_float(const Value& value) {
 
 bool is_known_image(const Value& value) { return value.sizes.size() == 4 && is_known_float(value); }
 
+Argument& argument_of(Node& node, std::string_view name) {
+  return *std::ranges::find(node.arguments, name, &Argument::name);
+}
+
 std::vector<Node*> makers_of(Graph& graph) {
   std::vector<Node*> makers(graph.values.size());
   for (Node& node : graph.nodes) {

@@ -19,6 +19,9 @@ bool is_known_float(const Value& value);
 
 bool is_known_image(const Value& value);
 
+// The node must have an argument of that name.
+Argument& argument_of(Node& node, std::string_view name);
+
 // For each value, the node that makes it, or null.
 std::vector<Node*> makers_of(Graph& graph);
 
