@@ -2,6 +2,7 @@
 
 #include "data/array.h"
 #include "kernels/backend.h"
+#include "perturbations/portable.h"
 
 namespace jostle {
 
@@ -24,7 +25,7 @@ class BatchLayout {
     return other;
   }
 
-  int64_t batches() const { return (samples_ + batch_ - 1) / batch_; }
+  int64_t batches() const { return ceil_div(samples_, batch_); }
   uint64_t bytes() const { return bytes_; }
   // What a loader needs on the device, for rows on their way into a batch.
   uint64_t staging_bytes() const { return staging_bytes_; }

@@ -110,9 +110,8 @@ class Fitter {
     const int64_t fixed = evaluate_size(leading, {});
     const SizeRange rows =
         samples_.batch_symbol.empty() ? SizeRange{fixed, fixed} : range_of(samples_.batch_symbol);
-    samples_.batches = {
-        std::max<int64_t>((rows.least + samples_.choices - 1) / samples_.choices, 1),
-        rows.most / samples_.choices};
+    samples_.batches = {std::max<int64_t>(ceil_div(rows.least, samples_.choices), 1),
+                        rows.most / samples_.choices};
     if (samples_.batches.least > samples_.batches.most) {
       misfit(0, "Export it with a plain dynamic batch axis, torch.export.Dim(\"batch\").");
     }

@@ -119,8 +119,8 @@ Allotment allot(const Experiment& experiment, at::Device device, uint64_t budget
 // The smallest batch that takes no more passes than `most` would, so that little is padding.
 int64_t even_batch(const Samples& samples, int64_t most) {
   most = std::clamp(most, samples.batches.least, samples.batches.most);
-  const int64_t passes = (samples.count + most - 1) / most;
-  return std::max((samples.count + passes - 1) / passes, samples.batches.least);
+  const int64_t passes = ceil_div(samples.count, most);
+  return std::max(ceil_div(samples.count, passes), samples.batches.least);
 }
 
 void choose_batch_and_threads(const Experiment& experiment, Plan& plan, bool on_gpu) {

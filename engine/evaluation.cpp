@@ -121,7 +121,7 @@ std::vector<TrialRow> Evaluation::run(Cursor cursor, uint32_t count,
   // Trials in lockstep always run as a full group, so that each meets the same kernels.
   const uint32_t group = experiment_->workload.plan.lockstep;
   cursor.batch = batches_->begin();
-  ledger_.begin(cursor, (count + group - 1) / group * group);
+  ledger_.begin(cursor, ceil_div(count, group) * group);
   uint32_t finished = 0;
   while (finished < count && !stop && enqueue_trials(cursor, cut_for(cursor, finished), stop)) {
     finished = std::min(finished + group, count);

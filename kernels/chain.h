@@ -121,8 +121,8 @@ struct AnyChain {
 };
 
 // Runs a chain of at most one step, of this kind. It reads its tables once for all lanes and
-// trials.
-template <class Kind>
+// trials. Without kDisturbs, it gives what the format holds where there is no fault.
+template <class Kind, bool kDisturbs = true>
 class OneStepChain {
  public:
   JOSTLE_HD OneStepChain(const Copy& copy, const Segment& in_memory)
@@ -139,15 +139,24 @@ class OneStepChain {
   template <class Layout>
   JOSTLE_HD void run(Lanes<float, Layout::kLanes>& values, const Copy& copy,
                      const Layout& layout) const {
-    if (!runs_) return;
-    Site<Layout> site{layout, copy.scene_of(segment_, step_, logs_)};
-    site.native = native_;
-    site.groups =
-        &step_in_memory_->groups;  // a pointer to the copy would move that out of registers
-    apply_kind(kind_, disturbs_, values, site);
+    if (runs_) apply_kind(kind_, kDisturbs && disturbs_, values, site_of(copy, layout));
+  }
+
+  template <class Layout>
+  JOSTLE_HD uint32_t suspect_quads(const Copy& copy, const Layout& layout) const {
+    return disturbs_ ? kind_.suspect_quads(site_of(copy, layout)) : 0;
   }
 
  private:
+  template <class Layout>
+  JOSTLE_HD Site<Layout> site_of(const Copy& copy, const Layout& layout) const {
+    Site<Layout> site{layout, copy.scene_of(segment_, step_, logs_)};
+    site.native = native_;
+    // A pointer to the copy would move that out of registers.
+    site.groups = &step_in_memory_->groups;
+    return site;
+  }
+
   const Segment& segment_;
   const Step* step_in_memory_;
   Step step_;

@@ -86,13 +86,9 @@ class CpuLaunches final : public Launches {
     for (uint32_t copy = 0; copy < context.copies.count; ++copy)
       write_folds({context, copy}, launch.folds);
     for_each_tile(context, launch.tiles.count, [&](const Copy& copy, uint32_t tile) {
-      const auto write_it = [&] { return write_tile(copy, launch.tiles.first[tile]); };
-      if (launch.patches) {
-        const Patch patch(copy, launch, tile);
-        Gather::add(copy.changes(), patch.finish(patch.is_needed() ? write_it() : 0));
-      } else {
-        Gather::add(copy.changes(), write_it());
-      }
+      const Patch patch(copy, launch, tile);
+      const uint32_t changed = patch.is_needed() ? write_tile(copy, launch.tiles.first[tile]) : 0;
+      Gather::add(copy.changes(), patch.finish(changed));
     });
   }
 

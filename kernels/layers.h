@@ -116,9 +116,19 @@ inline std::optional<int64_t> pixel_stride_of(const at::Tensor& images) {
 struct LayerNorm {
   at::Tensor input;
   at::Tensor gain;
-  at::Tensor shift;
+  at::Tensor shift;  // may be undefined
   at::Tensor output;
   double epsilon;
+  bool centres = true;  // RMS norm does not
+};
+
+// A rotary position embedding: input × cosines + [-second half, first half] × sines, along the last
+// axis. A back end gets all four with the same sizes.
+struct Rotation {
+  at::Tensor input;
+  at::Tensor cosines;
+  at::Tensor sines;
+  at::Tensor output;
 };
 
 }  // namespace jostle

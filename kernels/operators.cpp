@@ -8,7 +8,6 @@
 #include <ATen/ops/hardsigmoid.h>
 #include <ATen/ops/hardswish.h>
 #include <ATen/ops/hardtanh.h>
-#include <ATen/ops/layer_norm.h>
 #include <ATen/ops/linear.h>
 #include <ATen/ops/max_pool2d.h>
 #include <ATen/ops/silu.h>
@@ -172,22 +171,6 @@ at::Tensor in_parts(Convolution rest) {
                             .activation = rest.activation});
 }
 
-// [rows, width], or a stack of those.
-at::Tensor as_rows(const at::Tensor& tensor, int64_t rank) {
-  if (!tensor.defined()) return tensor;
-  return (tensor.dim() > rank ? tensor.reshape({tensor.size(0), -1, tensor.size(-1)})
-                              : tensor.reshape({-1, tensor.size(-1)}))
-      .contiguous();
-}
-
-// The inverse, for a result that has as many rows as `input`.
-at::Tensor shaped_like(const at::Tensor& rows, const at::Tensor& input, int64_t rank) {
-  std::vector<int64_t> sizes = input.sizes().slice(input.dim() - rank).vec();
-  sizes.back() = rows.size(-1);
-  if (rows.dim() > 2) sizes.insert(sizes.begin(), rows.size(0));
-  return rows.view(sizes);
-}
-
 }  // namespace
 
 at::Tensor empty_images(int64_t trials, at::IntArrayRef sizes, const at::TensorOptions& options) {
@@ -244,35 +227,6 @@ std::vector<at::Tensor> fused_convolutions(ConvolutionGroup group) {
   }
   follower->input = shortcut ? fused_convolutions({shortcut, main})[0] : by_itself(main);
   return {follower->input, by_itself(*follower)};
-}
-
-at::Tensor fused_linear(Convolution layer, int64_t rank) {
-  const auto as_pixels = [](const at::Tensor& rows) {
-    return rows.defined() ? rows.unsqueeze(-1).unsqueeze(-1) : rows;
-  };
-  const at::Tensor input = layer.input;
-  layer.input = as_pixels(as_rows(input, rank));
-  layer.weight = as_pixels(layer.weight);
-  layer.residual = as_pixels(as_rows(layer.residual, rank));
-  layer.is_linear = true;
-  return shaped_like(fused_convolution(std::move(layer)).flatten(-3), input, rank);
-}
-
-at::Tensor layer_norm(const at::Tensor& input, int64_t rank, const at::Tensor& gain,
-                      const at::Tensor& shift, double epsilon) {
-  const at::Tensor rows = as_rows(input, rank);
-  std::vector<int64_t> sizes{rows.size(-2), rows.size(-1)};
-  const bool stacked_weights = gain.dim() > 1 || shift.dim() > 1;
-  if (stacked_weights || rows.dim() > 2)
-    sizes.insert(sizes.begin(), (gain.dim() > 1 ? gain : shift.dim() > 1 ? shift : rows).size(0));
-  at::Tensor result = at::empty(sizes, rows.options());
-  if (!backend_of(input.device()).layer_norm({rows, gain, shift, result, epsilon})) {
-    result = stacked_weights
-                 ? shift.unsqueeze(-2).addcmul(at::layer_norm(rows, rows.size(-1), {}, {}, epsilon),
-                                               gain.unsqueeze(-2))
-                 : at::layer_norm(rows, rows.size(-1), gain, shift, epsilon);
-  }
-  return shaped_like(result, input, rank);
 }
 
 at::Tensor pool(const at::Tensor& input, const Pooling& pooling) {

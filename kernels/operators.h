@@ -12,13 +12,6 @@ at::Tensor fused_convolution(Convolution convolution);
 // Returns the results of the main one and of any follower.
 std::vector<at::Tensor> fused_convolutions(ConvolutionGroup group);
 
-// activation(gain × linear + residual), with the weight as a matrix. `rank` is that of one trial's
-// input.
-at::Tensor fused_linear(Convolution layer, int64_t rank);
-
-at::Tensor layer_norm(const at::Tensor& input, int64_t rank, const at::Tensor& gain,
-                      const at::Tensor& shift, double epsilon);
-
 at::Tensor pool(const at::Tensor& input, const Pooling& pooling);
 
 // Channels-last. With `trials` other than 0, a stack of them.

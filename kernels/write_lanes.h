@@ -133,21 +133,24 @@ JOSTLE_HD void write_fold(const Copy& copy, const Fold& fold,
 class Patch {
  public:
   Patch() = default;
-  JOSTLE_HD Patch(const Copy& copy, const WriteLaunch& launch, uint32_t tile)
-      : state_(copy.at<TileState>({launch.tile_states, true}) + tile),
-        outcome_(is_struck(copy, launch.tiles.first[tile]) ? 0 : copy.cursor.point + 1) {}
+  JOSTLE_HD Patch(const Copy& copy, const WriteLaunch& launch, uint32_t tile) {
+    if (!launch.patches) return;
+    state_ = copy.at<TileState>({launch.tile_states, true}) + tile;
+    outcome_ = is_struck(copy, launch.tiles.first[tile]) ? 0 : copy.cursor.point + 1;
+  }
 
   JOSTLE_HD bool is_needed() const { return outcome_ == 0 || state_->unstruck_at != outcome_; }
 
   // `changed` is ignored if it was not needed. Returns the tile's changes either way.
   JOSTLE_HD uint32_t finish(uint32_t changed) const {
+    if (state_ == nullptr) return changed;
     if (is_needed()) *state_ = {outcome_, changed};
     return state_->changed;
   }
 
  private:
-  TileState* state_;
-  int32_t outcome_;
+  TileState* state_ = nullptr;
+  int32_t outcome_ = 0;
 };
 
 }  // namespace jostle

@@ -14,6 +14,7 @@
 #include "models/recalibration.h"
 #include "models/retype.h"
 #include "models/simplify.h"
+#include "models/spelled_out.h"
 
 namespace jostle {
 
@@ -33,8 +34,8 @@ Graph compile(const Model& model, const CompileOptions& options) {
   }
   if (options.plan.rewrites && tolerates_new_layouts(graph, model)) {
     relax_views(graph);
-    join_spelled_out_gelu(graph);
     drop_plain_attention_masks(graph);
+    join_spelled_out_operators(graph);
     turn_products_into_linear(graph);
     move_gains_to_linear(graph);
     skip_unread_positions(graph);

@@ -1,6 +1,6 @@
 #include "models/fuse_rows.h"
 
-#include "kernels/operators.h"
+#include "kernels/row_operators.h"
 #include "models/patterns.h"
 
 namespace jostle {
@@ -34,14 +34,19 @@ void fuse_linear(Graph& graph, const Run::Users& users, Node& linear) {
 void replace_layer_norm(const Graph& graph, Node& norm) {
   const Value& input = graph.values[norm.value("input")];
   if (!is_known_float(input) || norm.find("normalized_shape")->items.size() != 1 ||
-      norm.value("weight") == kNoValue || norm.value("bias") == kNoValue)
+      norm.value("weight") == kNoValue || !norm.constant("eps").isDouble())
     return;
+  norm.run = [rank = std::ssize(input.sizes), epsilon = norm.constant("eps").toDouble(),
+              centres = norm.is({"aten::layer_norm"})](Stack& stack) {
+    stack = {layer_norm({.input = stack[0].toTensor(),
+                         .gain = stack[2].toTensor(),
+                         .shift = centres ? tensor_or_none(stack[3]) : at::Tensor(),
+                         .epsilon = epsilon,
+                         .centres = centres},
+                        rank)};
+  };
   norm.op = "jostle::layer_norm";
   norm.takes_stacks = true;
-  norm.run = [rank = std::ssize(input.sizes)](Stack& stack) {
-    stack = {layer_norm(stack[0].toTensor(), rank, stack[2].toTensor(), stack[3].toTensor(),
-                        stack[4].toDouble())};
-  };
 }
 
 // An expanded mask would send attention down LibTorch's slow path, which keeps every score.
@@ -58,7 +63,7 @@ void fuse_row_operators(Graph& graph) {
   rewrite_nodes(graph, [&](Node& node, const Run::Users& users) {
     if (node.is({"aten::linear"})) {
       fuse_linear(graph, users, node);
-    } else if (node.is({"aten::layer_norm"})) {
+    } else if (node.is({"aten::layer_norm", "aten::rms_norm"})) {
       replace_layer_norm(graph, node);
     } else if (node.is({"aten::scaled_dot_product_attention"}) &&
                node.value("attn_mask") != kNoValue) {

@@ -17,6 +17,12 @@ Argument Argument::constant(c10::IValue constant, std::string name) {
   return {.name = std::move(name), .items = {{kNoValue, std::move(constant)}}};
 }
 
+Argument Argument::integers(const std::vector<int64_t>& numbers) {
+  Argument list{.list_of = c10::IntType::get()};
+  for (const int64_t number : numbers) list.items.push_back({kNoValue, number});
+  return list;
+}
+
 bool Node::is(std::initializer_list<std::string_view> ops) const {
   return std::ranges::find(ops, op) != ops.end();
 }

@@ -41,6 +41,7 @@ struct Argument {
 
   static Argument of(ValueId value, std::string name = "");
   static Argument constant(c10::IValue constant, std::string name = "");
+  static Argument integers(const std::vector<int64_t>& numbers);
 };
 
 // It takes the arguments and leaves the results.

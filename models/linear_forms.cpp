@@ -8,12 +8,6 @@ namespace jostle {
 
 namespace {
 
-Argument list_of(const std::vector<int64_t>& numbers) {
-  Argument list{.list_of = c10::IntType::get()};
-  for (const int64_t number : numbers) list.items.push_back({kNoValue, number});
-  return list;
-}
-
 class LinearForms {
  public:
   explicit LinearForms(Graph& graph)
@@ -80,16 +74,16 @@ class LinearForms {
     if (given != by_channel) return {};
 
     std::vector<Node> nodes;
-    const ValueId vector =
-        add(nodes, "aten::reshape", "", {Argument::of(gain), list_of({-1})}, {shape.back()});
-    const ValueId addend =
-        add(nodes, "aten::permute", "", {Argument::of(residual), list_of(inverse)}, shape);
+    const ValueId vector = add(nodes, "aten::reshape", "",
+                               {Argument::of(gain), Argument::integers({-1})}, {shape.back()});
+    const ValueId addend = add(nodes, "aten::permute", "",
+                               {Argument::of(residual), Argument::integers(inverse)}, shape);
     const ValueId scaled =
         add(nodes, "aten::mul", "Tensor", {Argument::of(rows), Argument::of(vector)}, shape);
     const ValueId total =
         add(nodes, "aten::add", "Tensor", {Argument::of(scaled), Argument::of(addend)}, shape);
-    nodes.push_back(
-        aten_node("aten::permute", "", {Argument::of(total), list_of(*order)}, sum.results[0]));
+    nodes.push_back(aten_node("aten::permute", "",
+                              {Argument::of(total), Argument::integers(*order)}, sum.results[0]));
     return nodes;
   }
 

@@ -1,9 +1,7 @@
 #include "models/simplify.h"
 
-#include <numbers>
 #include <set>
 
-#include "models/aliases.h"
 #include "models/aten_nodes.h"
 #include "models/patterns.h"
 
@@ -14,8 +12,8 @@ namespace {
 // The arguments that have a row for each of the result's, if no row of it depends on another.
 std::vector<std::string> row_arguments(const Node& node, const Graph& graph) {
   if (node.autocast) return {};
-  if (node.is({"aten::linear"}) ||
-      (node.is({"aten::layer_norm"}) && node.find("normalized_shape")->items.size() == 1))
+  if (node.is({"aten::linear"}) || (node.is({"aten::layer_norm", "aten::rms_norm"}) &&
+                                    node.find("normalized_shape")->items.size() == 1))
     return {"input"};
   if (node.is({"aten::gelu", "aten::relu", "aten::silu"})) return {"self"};
   if (!node.is({"aten::add"})) return {};
@@ -74,50 +72,21 @@ void narrow_before(Graph& graph, size_t end, int64_t axis, int64_t position) {
 }  // namespace
 
 void remove_identities(Graph& graph) {
+  const bool writes = std::ranges::any_of(graph.nodes, &Node::writes);
   rewrite_nodes(graph, [&](Node& node, const Run::Users& /*users*/) {
     const bool slices_all =
         node.is({"aten::slice"}) && graph.values[node.results[0]].has_known_sizes() &&
         graph.values[node.results[0]].sizes == graph.values[node.inputs()[0]].sizes;
-    if (!slices_all && !node.is({"aten::dropout", "aten::dropout_", "aten::feature_dropout"}))
+    // Padding makes a copy, which matters only where something is written.
+    const auto padding = node.is({"aten::pad"}) ? node.integers("pad") : std::nullopt;
+    const bool pads_nothing =
+        !writes && padding && std::ranges::all_of(*padding, std::logical_not());
+    if (!slices_all && !pads_nothing &&
+        !node.is({"aten::dropout", "aten::dropout_", "aten::feature_dropout"}))
       return;
     graph.replace_uses(node.results[0], node.inputs()[0]);
     node = {};
   });
-}
-
-void join_spelled_out_gelu(Graph& graph) {
-  if (std::ranges::any_of(graph.nodes, &Node::writes)) return;
-  const auto makers = makers_of(graph);
-  // The node that makes `value`, if it is an `op` with no factor on its second operand.
-  const auto made_by = [&](ValueId value, std::string_view op) -> const Node* {
-    const Node* node = value != kNoValue ? makers[value] : nullptr;
-    return node != nullptr && node->is({op}) && !node->autocast &&
-                   (node->find("alpha") == nullptr || node->constant("alpha") == c10::IValue(1))
-               ? node
-               : nullptr;
-  };
-  const auto operand_of = [&](ValueId value, std::string_view op, double number) {
-    const Node* node = made_by(value, op);
-    const c10::IValue given =
-        node != nullptr ? node->constant(node->arguments[1].name) : c10::IValue();
-    return given.isScalar() && std::abs(given.toScalar().toDouble() - number) < 1e-9
-               ? node->value("self")
-               : kNoValue;
-  };
-  for (Node& product : graph.nodes) {
-    if (!product.is({"aten::mul"}) || product.autocast) continue;
-    const ValueId x = operand_of(product.value("self"), "aten::mul", 0.5);
-    const Node* tanh = made_by(operand_of(product.value("other"), "aten::add", 1), "aten::tanh");
-    if (x == kNoValue || tanh == nullptr || !is_known_float(graph.values[x])) continue;
-    const Node* sum = made_by(
-        operand_of(tanh->value("self"), "aten::mul", std::sqrt(2 / std::numbers::pi)), "aten::add");
-    if (sum == nullptr || sum->value("self") != x ||
-        operand_of(operand_of(sum->value("other"), "aten::mul", 0.044715), "aten::pow", 3) != x)
-      continue;
-    product = aten_node("aten::gelu", "", {Argument::of(x), Argument::constant("tanh")},
-                        product.results[0]);
-  }
-  remove_dead_nodes(graph);
 }
 
 void skip_unread_positions(Graph& graph) {

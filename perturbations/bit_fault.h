@@ -45,8 +45,7 @@ struct BitFault : KindDefaults {
   }
 
   template <class Site>
-  JOSTLE_HD void apply(typename Site::Values& values, const Site& site) const {
-    store(values, site);
+  JOSTLE_HD uint32_t suspect_quads(const Site& site) const {
     uint32_t quads = 0;
     if (placement.by_rate()) {
       for (uint32_t plane = 0; plane < planes(); ++plane) {
@@ -58,7 +57,13 @@ struct BitFault : KindDefaults {
         quads |= (is_hit_before(site, first_hit_from(site, first), first + 4) ? 1U : 0U) << quad;
       }
     }
-    strike_quads(values, quads, [&](int quad) {
+    return quads;
+  }
+
+  template <class Site>
+  JOSTLE_HD void apply(typename Site::Values& values, const Site& site) const {
+    store(values, site);
+    strike_quads(values, suspect_quads(site), [&](int quad) {
       return strike(quartet_of(values, quad), site, site.element(4 * quad));
     });
   }

@@ -37,6 +37,11 @@ struct Cells : KindDefaults {
   }
 
   template <class Site>
+  JOSTLE_HD uint32_t suspect_quads(const Site& site) const {
+    return onsets_in(site, site.first).suspect_quads(site);
+  }
+
+  template <class Site>
   JOSTLE_HD void apply(typename Site::Values& values, const Site& site) const {
     store(values, site);
     const Onsets onsets = onsets_in(site, site.first);

@@ -31,7 +31,9 @@ struct KindDefaults {
   // Too much code to repeat for every lane of a GPU thread.
   static constexpr bool kHeavy = false;
 
-  // Most trials leave most tiles alone, and touches() tells which.
+  // Most trials leave most tiles alone, and touches() tells which. Such a kind also has
+  //   template <class Site> JOSTLE_HD uint32_t suspect_quads(const Site&) const;
+  // with a bit for each quad of lanes on which apply() may do more than store().
   static constexpr bool kSparse = false;
 
   static constexpr Preparation kPreparation = Preparation::kNone;

@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
+#include <type_traits>
 
 #ifdef __CUDACC__
 #define JOSTLE_HD __host__ __device__ __forceinline__
@@ -59,6 +60,12 @@ JOSTLE_HD To bits_as(From from) {
   return to;
 }
 
+// How many parts it takes to hold the whole.
+template <class T>
+JOSTLE_HD constexpr T ceil_div(T whole, std::type_identity_t<T> part) {
+  return (whole + part - 1) / part;
+}
+
 JOSTLE_HD bool is_finite(float value) {
   return (bits_as<uint32_t>(value) & 0x7f800000U) != 0x7f800000U;
 }
@@ -96,7 +103,7 @@ class Divider {
   Divider() = default;
   explicit Divider(uint32_t divisor) : divisor_(divisor) {
     while ((uint64_t{1} << (shift_ - 31)) < divisor) ++shift_;
-    multiplier_ = static_cast<uint32_t>(((uint64_t{1} << shift_) + divisor - 1) / divisor);
+    multiplier_ = static_cast<uint32_t>(ceil_div(uint64_t{1} << shift_, divisor));
   }
 
   JOSTLE_HD uint32_t divisor() const { return divisor_; }

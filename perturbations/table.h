@@ -92,12 +92,17 @@ struct RareTable : KindDefaults {
   Effect effect(const Exposure& exposure) const;
 
   JOSTLE_HD bool touches(const Scene& scene, uint32_t tile) const {
-    return Onsets(hazard, 1, scene.draws, tile, 0).any();
+    return onsets_in(scene, tile).any();
+  }
+
+  template <class Site>
+  JOSTLE_HD uint32_t suspect_quads(const Site& site) const {
+    return onsets_in(site, site.first).suspect_quads(site);
   }
 
   template <class Site>
   JOSTLE_HD void apply(typename Site::Values& values, const Site& site) const {
-    const Onsets onsets(hazard, 1, site.draws, site.first, 0);
+    const Onsets onsets = onsets_in(site, site.first);
     strike_quads(values, onsets.suspect_quads(site), [&](int quad) {
       return strike(quartet_of(values, quad), onsets, site.draws, site.element(4 * quad),
                     site.arena);
@@ -105,6 +110,10 @@ struct RareTable : KindDefaults {
   }
 
  private:
+  JOSTLE_HD Onsets onsets_in(const Scene& scene, uint32_t element) const {
+    return {hazard, 1, scene.draws, element, 0};
+  }
+
   JOSTLE_HD_COLD Quartet strike(Quartet values, Onsets onsets, Draws draws, uint32_t first,
                                 const std::byte* arena) const {
     const Words words = draws.of_quad(first / 4, 0);

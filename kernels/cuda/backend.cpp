@@ -9,6 +9,7 @@
 #include "kernels/cuda/cudnn_convolution.h"
 #include "kernels/cuda/kernels.h"
 #include "kernels/cuda/own_convolution.h"
+#include "kernels/cuda/own_rows.h"
 #include "kernels/cuda/stream.h"
 #include "kernels/launches.h"
 
@@ -90,7 +91,8 @@ class CudaBackend final : public Backend {
   }
 
   bool convolves_stacks(at::Device device) const override { return cuda::is_hopper(device); }
-  bool layer_norm(const LayerNorm& norm) const override { return cuda::normalise_layer(norm); }
+  bool layer_norm(const LayerNorm& norm) const override { return cuda::normalise_rows(norm); }
+  bool rotate(const Rotation& rotation) const override { return cuda::rotate_rows(rotation); }
 
   bool pool(const at::Tensor& input, const Pooling& pooling,
             const at::Tensor& output) const override {

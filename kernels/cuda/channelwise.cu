@@ -126,22 +126,22 @@ bool suits_channelwise(const Layer& layer) {
 }
 
 void channelwise(const Layer& layer, cudaStream_t stream) {
-  const auto shares = [](int whole, int part) { return (whole + part - 1) / part; };
   const int quads = layer.outputs / 4;
-  const int across = shares(quads, kMostQuads);
-  const int wide = shares(quads, across);
+  const int across = ceil_div(quads, kMostQuads);
+  const int wide = ceil_div(quads, across);
   const dim3 block(wide, kThreads / wide);
   const int side = layer.weight.data != nullptr ? layer.window.size.width : 0;
   Runs runs{Divider(layer.size.height),
-            Divider(shares(layer.size.width, run_length(side, layer.window.stride.width)))};
+            Divider(ceil_div(layer.size.width, run_length(side, layer.window.stride.width)))};
   runs.count = layer.samples * layer.size.height * runs.across.divisor();
   // Enough blocks to fill any GPU, and no more, since each first fetches its weights.
   constexpr int kEnoughBlocks = 4000;
-  const int rounds = shares(shares(runs.count, block.y), kEnoughBlocks / across / layer.trials + 1);
+  const int rounds =
+      ceil_div(ceil_div(runs.count, block.y), kEnoughBlocks / across / layer.trials + 1);
   runs.in_block = std::max(rounds, 2) * block.y;
   const std::array kernels{kernel_for<Fp32>(layer), kernel_for<Fp16>(layer),
                            kernel_for<Bf16>(layer)};
-  const dim3 grid(across, shares(runs.count, runs.in_block), layer.trials);
+  const dim3 grid(across, ceil_div(runs.count, runs.in_block), layer.trials);
   kernels[static_cast<size_t>(layer.storage)]<<<grid, block, 0, stream>>>(layer, runs);
 }
 

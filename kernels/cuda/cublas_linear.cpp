@@ -8,6 +8,7 @@
 #include <c10/cuda/CUDAStream.h>
 
 #include "kernels/backend.h"
+#include "kernels/cuda/stacked_tensors.h"
 #include "kernels/memory.h"
 
 namespace jostle::cuda {
@@ -43,11 +44,7 @@ bool suits_cublas(const Convolution& layer) {
                (dtype != at::kFloat || at::globalContext().allowTF32CuDNN(at::Float32Op::CONV)) &&
                std::min(layer.input.size(-4), layer.input.size(-3)) >= kLeast;
   Convolution::for_each_tensor(layer, [&](const at::Tensor& tensor, int rank) {
-    suits = suits && (!tensor.defined() || (tensor.scalar_type() == dtype &&
-                                            (reinterpret_cast<uintptr_t>(tensor.data_ptr()) |
-                                             trial_stride(tensor, rank) * tensor.element_size()) %
-                                                    16 ==
-                                                0));
+    suits = suits && holds_vectors_of(dtype, tensor, rank);
   });
   return suits;
 }

@@ -38,11 +38,32 @@ struct LayerNormLaunch {
   uint32_t width;  // a multiple of four
   Stacked input;
   Stacked gain;
-  Stacked shift;
+  Stacked shift;  // may be null
   float epsilon;
+  bool centres;
   std::byte* output;
 };
 
 void layer_norm(const LayerNormLaunch& launch, cudaStream_t stream);
+
+struct StridedRows {
+  static constexpr int kAxes = 4;  // before the row's own, and numbered from the last
+
+  std::byte* data;
+  Lanes<int64_t, kAxes> strides;  // in bytes
+};
+
+struct RotationLaunch {
+  Storage storage;
+  StridedRows input;
+  StridedRows cosines;
+  StridedRows sines;
+  StridedRows output;
+  Divider half;    // vectors of 16 bytes in half a row
+  uint32_t pairs;  // of vectors, in all
+  Lanes<Divider, StridedRows::kAxes> sizes;
+};
+
+void rotate(const RotationLaunch& launch, cudaStream_t stream);
 
 }  // namespace jostle::cuda

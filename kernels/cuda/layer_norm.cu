@@ -40,13 +40,14 @@ __global__ void __launch_bounds__(32 * kWarps) normalise(const LayerNormLaunch l
     });
     return warp_sum(sum) / launch.width;
   };
-  const float mean = average([](float value) { return value; });
+  const float mean = launch.centres ? average([](float value) { return value; }) : 0;
   const float scale = rsqrtf(average([&](float value) { return (value - mean) * (value - mean); }) +
                              launch.epsilon);
   each_quad([&](int i, uint32_t quad) {
     auto values = held[i].values();
     const auto gains = Quad::at(launch.gain.of<Quad>(trial) + quad);
-    const auto shifts = Quad::at(launch.shift.of<Quad>(trial) + quad);
+    const Quad shifts =
+        launch.shift.data != nullptr ? Quad::at(launch.shift.of<Quad>(trial) + quad) : Quad{};
 #pragma unroll
     for (int c = 0; c < 4; ++c) values[c] = fmaf((values[c] - mean) * scale, gains[c], shifts[c]);
     Quad::nearest(values).store(reinterpret_cast<Quad*>(launch.output) +
@@ -61,8 +62,8 @@ void layer_norm(const LayerNormLaunch& launch, cudaStream_t stream) {
     const auto kernel = launch.width <= 256    ? normalise<T, 2>
                         : launch.width <= 1024 ? normalise<T, 8>
                                                : normalise<T, LayerNormLaunch::kWidest / 128>;
-    kernel<<<dim3((launch.rows + kWarps - 1) / kWarps, launch.trials), dim3(32, kWarps), 0,
-             stream>>>(launch);
+    kernel<<<dim3(ceil_div(launch.rows, kWarps), launch.trials), dim3(32, kWarps), 0, stream>>>(
+        launch);
   });
 }
 

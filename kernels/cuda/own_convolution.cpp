@@ -5,24 +5,13 @@
 #include <c10/cuda/CUDAStream.h>
 
 #include "kernels/backend.h"
-#include "kernels/cuda/kernels.h"
 #include "kernels/cuda/layer.h"
+#include "kernels/cuda/stacked_tensors.h"
 #include "kernels/memory.h"
 
 namespace jostle::cuda {
 
 namespace {
-
-Stacked stacked(const at::Tensor& tensor, int rank) {
-  if (!tensor.defined()) return {};
-  return {
-      pointer_into<std::byte>(tensor),
-      tensor.dim() > rank ? static_cast<uint64_t>(tensor.stride(0) * tensor.element_size()) : 0};
-}
-
-bool is_aligned(Stacked tensor) {
-  return (reinterpret_cast<uintptr_t>(tensor.data) | tensor.stride) % 16 == 0;
-}
 
 // The kernels read one dtype, in vectors, and count a trial's elements in 32 bits.
 bool is_readable(const Convolution& convolution) {
@@ -155,26 +144,6 @@ bool convolve_group(const ConvolutionGroup& group) {
   constexpr int64_t kEnoughPixels = 16384;
   if (group.follower && int64_t{main->pixels()} * main->trials < kEnoughPixels) return false;
   implicit_gemm(layers, nullptr, c10::cuda::getCurrentCUDAStream());
-  C10_CUDA_KERNEL_LAUNCH_CHECK();
-  return true;
-}
-
-bool normalise_layer(const LayerNorm& norm) {
-  const auto& [input, gain, shift, output, epsilon] = norm;
-  const int64_t width = input.size(-1);
-  const auto is_readable = [&](const at::Tensor& tensor, int rank) {
-    return tensor.dtype() == norm.input.dtype() && tensor.stride(-1) == 1 &&
-           is_aligned(stacked(tensor, rank));
-  };
-  if (!has_storage(input.scalar_type()) || width % 4 != 0 || width > LayerNormLaunch::kWidest ||
-      !is_readable(input, 2) || !is_readable(gain, 1) || !is_readable(shift, 1))
-    return false;
-  layer_norm({storage_of(input.scalar_type()),
-              static_cast<uint32_t>(output.dim() > 2 ? output.size(0) : 1),
-              static_cast<uint32_t>(input.size(-2)), static_cast<uint32_t>(width),
-              stacked(input, 2), stacked(gain, 1), stacked(shift, 1), static_cast<float>(epsilon),
-              pointer_into<std::byte>(output)},
-             c10::cuda::getCurrentCUDAStream());
   C10_CUDA_KERNEL_LAUNCH_CHECK();
   return true;
 }

@@ -12,6 +12,5 @@ bool is_hopper(at::Device device);
 bool convolve_with_own_kernel(const Convolution& convolution);
 
 bool convolve_group(const ConvolutionGroup& group);
-bool normalise_layer(const LayerNorm& norm);
 
 }  // namespace jostle::cuda

@@ -90,26 +90,86 @@ __global__ void __launch_bounds__(kThreads, 4)
     record_changes(Copy(context, first + threadIdx.x), counts.slots[threadIdx.x]);
 }
 
-template <class Chain>
+// The quads of a block's tiles that may hold a fault. Threads that struck them in passing would
+// each hold up a whole warp, and the calls would push everyone's values out of registers.
+template <class Kind>
+class Suspects {
+ public:
+  using FaultFree = OneStepChain<Kind, false>;
+
+  __device__ void clear() {
+    if (threadIdx.x == 0) count_ = 0;
+  }
+
+  __device__ void find(const Copy& copy, const Tile& tile, uint32_t slot) {
+    const LaneLayout<4 * kQuadsEach, 4 * kThreads> layout{tile.first + 4 * threadIdx.x};
+    const OneStepChain<Kind> chain(copy, copy.context.segments[tile.segment]);
+    for (uint32_t quads = chain.suspect_quads(copy, layout); quads != 0; quads &= quads - 1) {
+      const uint32_t element = layout.element(4 * (__ffs(quads) - 1));
+      if (element < tile.size)
+        places_[atomicAdd(&count_, 1)] = slot * kTileElements + element - tile.first;
+    }
+  }
+
+  // Writes them again, over their fault-free values.
+  template <class TileIn>
+  __device__ void strike(const Copy& copy, TileIn tile_in, Counts& counts) const {
+    JOSTLE_KEEP_LOOP
+    for (uint32_t i = threadIdx.x; i < count_; i += kThreads) {
+      const uint32_t slot = places_[i] / kTileElements;
+      const Tile tile = tile_in(slot);
+      const Segment& segment = copy.context.segments[tile.segment];
+      const LaneLayout<4, 4> layout{tile.first + places_[i] % kTileElements};
+      auto values = load_tile(copy.source, tile, layout);
+      const uint32_t changed =
+          write_lanes(values, copy, segment, OneStepChain<Kind>(copy, segment), layout, [] {});
+      const uint32_t counted = disturb(values, copy, segment, FaultFree(copy, segment), layout);
+      atomicAdd(&counts.slots[slot], changed - counted);
+    }
+  }
+
+ private:
+  uint32_t count_;
+  Lanes<uint16_t, kSlots * kTileElements / 4> places_;
+};
+
+// For chains other than one sparse step, which apply all their faults as they go.
+struct NoSuspects {
+  using FaultFree = AnyChain;
+
+  __device__ void clear() {}
+  __device__ void find(const Copy& /*copy*/, const Tile& /*tile*/, uint32_t /*slot*/) {}
+  __device__ void strike(const Copy& /*copy*/, auto /*tile_in*/, Counts& /*counts*/) const {}
+};
+
+template <class Deferred, int kQuads>
 __global__ void __launch_bounds__(kThreads, 4)
     patch_tiles(const __grid_constant__ PerturbContext context,
-                const __grid_constant__ WriteLaunch launch) {
+                const __grid_constant__ WriteLaunch launch, Divider blocks_each) {
   __shared__ Counts counts;
   __shared__ Lanes<bool, kSlots> needed;
-  const Copy copy(context, blockIdx.y);
+  __shared__ Deferred suspects;
+  const Copy copy(context, blocks_each.quotient(blockIdx.x));
   // A block's tiles lie far apart, so that one tensor's are spread over many blocks.
-  const auto tile_in = [](uint32_t slot) { return blockIdx.x + slot * gridDim.x; };
-  const bool decides = threadIdx.x < kSlots && tile_in(threadIdx.x) < launch.tiles.count;
-  const Patch patch = decides ? Patch(copy, launch, tile_in(threadIdx.x)) : Patch();
+  const auto number_in = [&](uint32_t slot) {
+    return blocks_each.remainder(blockIdx.x) + slot * blocks_each.divisor();
+  };
+  const auto tile_in = [&](uint32_t slot) { return launch.tiles.first[number_in(slot)]; };
+  const bool decides = threadIdx.x < kSlots && number_in(threadIdx.x) < launch.tiles.count;
+  const Patch patch = decides ? Patch(copy, launch, number_in(threadIdx.x)) : Patch();
   if (threadIdx.x < kSlots) needed[threadIdx.x] = decides && patch.is_needed();
+  suspects.clear();
   counts.clear();
   await_folds();
   JOSTLE_KEEP_LOOP
   for (uint32_t slot = 0; slot < kSlots; ++slot) {
     if (!needed[slot]) continue;
-    counts.add(slot, write_tile<Chain, std::is_same_v<Chain, AnyChain> ? 1 : 4>(
-                         copy, Tile(launch.tiles.first[tile_in(slot)]), 1));
+    const Tile tile = tile_in(slot);
+    counts.add(slot, write_tile<typename Deferred::FaultFree, kQuads>(copy, tile, 1));
+    suspects.find(copy, tile, slot);
   }
+  __syncthreads();
+  suspects.strike(copy, tile_in, counts);
   __syncthreads();
   if (decides) record_changes(copy, patch.finish(counts.slots[threadIdx.x]));
 }
@@ -159,19 +219,31 @@ __global__ void __launch_bounds__(kThreads)
                LaneLayout<4, 4>{first}, Gather{});
 }
 
-template <class... Kinds>
-auto write_kernel(KindList<Kinds...> /*kinds*/, uint32_t kind) {
-  const std::array kernels{write_tiles < OneStepChain<Kinds>, Kinds::kHeavy    ? 1
-                                                              : Kinds::kSparse ? 2
-                                                                               : 4 > ...};
-  return kind == kMixedKinds ? write_tiles<AnyChain, 1> : kernels[kind];
+// One of the two is null.
+struct WriteKernel {
+  void (*dense)(PerturbContext, WriteLaunch, Divider, uint32_t);
+  void (*sparse)(PerturbContext, WriteLaunch, Divider);
+};
+
+template <class Kind>
+WriteKernel kernel_of() {
+  // As many as fit in a thread's registers beside those that it has fetched ahead.
+  constexpr int kQuads = Kind::kHeavy ? 1 : std::is_base_of_v<Conductances, Kind> ? 2 : 4;
+  if constexpr (Kind::kSparse) {
+    return {.sparse = patch_tiles<Suspects<Kind>, kQuads>};
+  } else {
+    return {.dense = write_tiles<OneStepChain<Kind>, kQuads>};
+  }
 }
 
 template <class... Kinds>
-auto patch_kernel(KindList<Kinds...> /*kinds*/, uint32_t kind) {
-  const std::array kernels{
-      patch_tiles<std::conditional_t<Kinds::kSparse, OneStepChain<Kinds>, AnyChain>>...};
-  return kind == kMixedKinds ? patch_tiles<AnyChain> : kernels[kind];
+WriteKernel kernel_for(const WriteLaunch& launch, KindList<Kinds...> /*kinds*/) {
+  const WriteKernel kernel = launch.kind == kMixedKinds
+                                 ? WriteKernel{.dense = write_tiles<AnyChain, 1>}
+                                 : std::array{kernel_of<Kinds>()...}[launch.kind];
+  return launch.patches && kernel.sparse == nullptr
+             ? WriteKernel{.sparse = patch_tiles<NoSuspects, 1>}
+             : kernel;
 }
 
 }  // namespace
@@ -200,15 +272,16 @@ void write(const PerturbContext& context, const WriteLaunch& launch, cudaStream_
       .stream = stream,
       .attrs = &early,
       .numAttrs = launch.folds.count != 0 && compiled.ptxVersion >= 90 ? 1U : 0U};
-  if (launch.patches) {
-    config.gridDim = dim3((launch.tiles.count + kSlots - 1) / kSlots, copies);
-    cudaLaunchKernelEx(&config, patch_kernel(AllKinds{}, launch.kind), context, launch);
+  const WriteKernel kernel = kernel_for(launch, AllKinds{});
+  if (kernel.sparse != nullptr) {
+    const Divider blocks_each(ceil_div(launch.tiles.count, kSlots));
+    config.gridDim = copies * blocks_each.divisor();
+    cudaLaunchKernelEx(&config, kernel.sparse, context, launch, blocks_each);
   } else {
     const uint32_t each = context.copies.source_stride == 0 ? kSlots : 1;
-    const Divider blocks_each((copies + each - 1) / each);
+    const Divider blocks_each(ceil_div(copies, each));
     config.gridDim = launch.tiles.count * blocks_each.divisor();
-    cudaLaunchKernelEx(&config, write_kernel(AllKinds{}, launch.kind), context, launch, blocks_each,
-                       each);
+    cudaLaunchKernelEx(&config, kernel.dense, context, launch, blocks_each, each);
   }
 }
 

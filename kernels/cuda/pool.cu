@@ -92,8 +92,8 @@ void launch_pool(const PoolLaunch& launch, cudaStream_t stream) {
   const Extent size = launch.window.size;
   if (launch.averages && size == launch.input_size) {
     constexpr int kPixelsEach = 12;
-    const int across = (vectors + 31) / 32;
-    const int wide = (vectors + across - 1) / across;
+    const int across = ceil_div(vectors, 32);
+    const int wide = ceil_div(vectors, across);
     const dim3 block(wide,
                      std::min(size.height * size.width / kPixelsEach + 1, 4 * kThreads / wide));
     average_images<T><<<dim3(launch.samples, across), block,
@@ -107,7 +107,7 @@ void launch_pool(const PoolLaunch& launch, cudaStream_t stream) {
       : size == Extent{3, 3} ? pool_windows<T, 3, false>
       : size == Extent{2, 2} ? pool_windows<T, 2, false>
                              : pool_windows<T, 0, false>;
-  kernel<<<(total + kThreads - 1) / kThreads, kThreads, 0, stream>>>(launch, total);
+  kernel<<<ceil_div(total, kThreads), kThreads, 0, stream>>>(launch, total);
 }
 
 }  // namespace

@@ -9,6 +9,7 @@
 #include <random>
 
 #include "kernels/backend.h"
+#include "kernels/row_operators.h"
 #include "support/text.h"
 #include "tests/harness.h"
 
@@ -321,16 +322,66 @@ DEVICE_TEST("linear layers and layer norms take stacks and plain tensors alike")
                                  .clamp_min(is_plain ? -INFINITY : 0);
     const at::Tensor actual = result_on(device, arithmetic.tf32, [&](at::Device place) {
       const auto on = [&](int i) { return given[i].to(place); };
-      return fused_linear({.input = layer_norm(on(0), 3, on(1), on(2), 1e-5),
-                           .weight = on(3),
-                           .bias = on(4),
-                           .residual = on(5),
-                           .norm = {.gain = is_plain ? at::Tensor() : on(6)},
-                           .activation = is_plain ? Activation::kNone : Activation::kRelu},
-                          3);
+      return fused_linear(
+          {.input = layer_norm({.input = on(0), .gain = on(1), .shift = on(2), .epsilon = 1e-5}, 3),
+           .weight = on(3),
+           .bias = on(4),
+           .residual = on(5),
+           .norm = {.gain = is_plain ? at::Tensor() : on(6)},
+           .activation = is_plain ? Activation::kNone : Activation::kRelu},
+          3);
     });
     CAPTURE(seed);
     CHECK(error_of(actual, exact) < arithmetic.tolerance);
+  }
+}
+
+DEVICE_TEST("norms without a shift, centred or not, are as accurate as their precision") {
+  for (unsigned seed = 0; seed < 32; ++seed) {
+    Draw draw(seed);
+    const int trials = draw.among({1, 3});
+    const int width = draw.among({6, 96, 768, 4096, 5120});
+    const bool centres = seed >= 24;
+    const Arithmetic arithmetic = kArithmetics[seed % 4];
+    // Their squares are beyond fp16.
+    const at::Tensor input = draw.tensor({5, width}, trials).add(1).mul(500).to(arithmetic.dtype);
+    const at::Tensor gain = draw.tensor({width}, trials).to(arithmetic.dtype);
+    at::Tensor exact = input.to(at::kDouble);
+    if (centres) exact = exact.sub(exact.mean(-1, /*keepdim=*/true));
+    exact = exact.div(exact.square().mean(-1, /*keepdim=*/true).add(100).sqrt())
+                .mul(gain.unsqueeze(-2));
+    const at::Tensor actual = result_on(device, arithmetic.tf32, [&](at::Device place) {
+      return layer_norm(
+          {.input = input.to(place), .gain = gain.to(place), .epsilon = 100, .centres = centres},
+          2);
+    });
+    CAPTURE(seed);
+    CHECK(error_of(actual, exact) < arithmetic.tolerance);
+  }
+}
+
+DEVICE_TEST("rotary embeddings take heads as they lie in a wider tensor, and broadcast angles") {
+  for (unsigned seed = 0; seed < 48; ++seed) {
+    Draw draw(seed);
+    const int trials = draw.among({1, 3});
+    const int half = draw.among({3, 8, 32, 40});
+    const int angle_samples = draw.among({1, 2});
+    const Arithmetic arithmetic = kArithmetics[seed % 4];
+    const at::Tensor wide = draw.tensor({2, 37, 5, 2 * half}, trials).to(arithmetic.dtype);
+    const at::Tensor cosines =
+        draw.tensor({angle_samples, 1, 37, 2 * half}, trials).to(arithmetic.dtype);
+    const at::Tensor sines = draw.tensor({1, 1, 37, 2 * half}, trials).to(arithmetic.dtype);
+    const auto heads_of = [](const at::Tensor& all) {
+      return all.narrow(-2, 1, 3).transpose(-3, -2);
+    };
+    const at::Tensor heads = heads_of(wide).to(at::kDouble);
+    const at::Tensor turned = heads.roll(half, -1);
+    turned.narrow(-1, 0, half).neg_();
+    const at::Tensor actual = result_on(device, arithmetic.tf32, [&](at::Device place) {
+      return rotate(heads_of(wide.to(place)), cosines.to(place), sines.to(place));
+    });
+    CAPTURE(seed);
+    CHECK(error_of(actual, heads.mul(cosines).add(turned.mul(sines))) < arithmetic.tolerance);
   }
 }
 

@@ -29,11 +29,13 @@ TEST_CASE("concatenations, gates, shortcuts, layer scales and transposed weights
           graph.nodes, [&](const Node& node) { return node.value(argument) != kNoValue; });
     };
     CAPTURE(seed);
-    for (const char* op : {"aten::cat", "aten::conv2d", "aten::addmm", "aten::matmul",
-                           "aten::avg_pool2d", "aten::adaptive_avg_pool2d", "aten::add"})
+    for (const char* op :
+         {"aten::cat", "aten::conv2d", "aten::addmm", "aten::matmul", "aten::avg_pool2d",
+          "aten::adaptive_avg_pool2d", "aten::add", "aten::pad", "aten::rsqrt"})
       CHECK_MESSAGE(count(op) == 0, std::string(op));
     CHECK(count("jostle::empty_images") == 1);
     CHECK(count("jostle::convolutions") == 1);
+    CHECK(count("jostle::rotation") == 2);
     CHECK(given("gate") == 1);
   }
 }

@@ -98,6 +98,8 @@ class RandomBlocks(nn.Module):
         self.scale = nn.Parameter(torch.randn(WIDTH, 1, 1))
         self.attend, self.head = (nn.Parameter(torch.randn(WIDTH, n) / 4) for n in (3 * WIDTH, 10))
         self.bias = nn.Parameter(torch.randn(3 * WIDTH))
+        self.gain = nn.Parameter(torch.rand(WIDTH) + 0.5)
+        self.near_miss = seed == 3
         self.growth = ["list", "append", "prepend"][seed % 3]
         self.mask = ["causal", "open", "band", "data"][seed % 4]
 
@@ -108,6 +110,19 @@ class RandomBlocks(nn.Module):
             joined = {"list": parts, "append": [x, parts[-1]], "prepend": [parts[-1], x]}
             x = torch.cat(joined[self.growth], 1)
         return x
+
+    def rms_norm(self, x):
+        wide = x.float()
+        squares = wide.pow(2).mean(1 if self.near_miss else -1, keepdim=True)
+        return self.gain * (wide * torch.rsqrt(squares + 1e-6)).type_as(x)
+
+    def rotate(self, x):
+        angles = (torch.arange(x.shape[2]).float()[:, None] / torch.arange(1, 1 + WIDTH))[
+            None, None
+        ]
+        first, second = x[..., : WIDTH // 2], x[..., WIDTH // 2 :]
+        turned = torch.cat([-first, second] if self.near_miss else [-second, first], -1)
+        return x * angles.cos().type_as(x) + turned * angles.sin().type_as(x)
 
     def mask_for(self, x):
         places = torch.arange(x.shape[1])
@@ -122,8 +137,10 @@ class RandomBlocks(nn.Module):
         wide = (self.widen(pooled) + self.shortcut(x)).relu()
         x = self.follow(wide) * wide[:, :WIDTH].sigmoid()
         x = self.scale * self.mix(x.permute(0, 2, 3, 1)).permute(0, 3, 1, 2) + x
-        x = x.flatten(2).transpose(1, 2).contiguous()
+        x = self.rms_norm(F.pad(x.flatten(2).transpose(1, 2).contiguous(), (0, 0)))
         heads = torch.addmm(self.bias, x.view(-1, WIDTH), self.attend).view(*x.shape[:2], -1)
         query, key, value = heads[:, None].split(WIDTH, -1)
-        x = F.scaled_dot_product_attention(query, key, value, self.mask_for(x))
+        x = F.scaled_dot_product_attention(
+            self.rotate(query), self.rotate(key), value, self.mask_for(x)
+        )
         return 4 * x.mean((1, 2)) @ self.head

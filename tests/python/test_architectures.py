@@ -158,3 +158,31 @@ def test_architecture(space, device, name):
     assert row["logit_error"] == pytest.approx(
         (disturbed - clean).square().mean(-1).sqrt().mean().item(), rel=1e-3
     )
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("rewrites", [True, False])
+@pytest.mark.parametrize(("precision", "limit"), [("fp16", 5e-3), ("bf16", 4e-2)])
+def test_sixteen_bits_keep_the_steps_that_a_model_does_in_fp32(
+    space, device, precision, limit, rewrites
+):
+    """Here squares overflow fp16, and positions pass what bf16 can count."""
+    model, tokens = networks.build(ARCHITECTURES["llama"][0]), torch.randint(1, 50, (2, 700))
+    model.model.embed_tokens.weight *= 30_000
+    for layer in model.model.layers:
+        layer.self_attn.q_proj.weight *= 12
+        layer.self_attn.k_proj.weight *= 12
+        layer.self_attn.o_proj.weight *= 20_000
+    path = jostle.export(model, {"input_ids": tokens}, space.fresh(".pt2"))
+    narrow = model.to({"fp16": torch.float16, "bf16": torch.bfloat16}[precision])
+    expected = narrow(tokens).logits.float()
+    run = space.run(
+        path,
+        space.data(input_ids=tokens, labels=expected),
+        device,
+        trials=2,
+        perturb=[{"kind": "gaussian", "sigma": 1e-9, "targets": "*"}],
+        run={"precision": precision, "rewrites": rewrites},
+        score={"task": "regression"},
+    )
+    assert run.rows()[1]["loss"] ** 0.5 < limit * expected.std()

@@ -14,9 +14,8 @@ class Consumer {
 
   __device__ __forceinline__ void run() {
     const Layer& layer = problem_.main.layer;
-    const auto steps_for = [](int channels) { return (channels + S::kDepth - 1) / S::kDepth; };
-    const int steps =
-        layer.taps() * steps_for(layer.inputs) + steps_for(problem_.shortcut.layer.inputs);
+    const int steps = layer.taps() * ceil_div(layer.inputs, S::kDepth) +
+                      ceil_div(problem_.shortcut.layer.inputs, S::kDepth);
     for_each_tile<S>(problem_, [&](TilePlace tile) {
       if constexpr (S::kSplits) {
         finish(problem_.main, sum_in_pieces(steps, tile), tile);

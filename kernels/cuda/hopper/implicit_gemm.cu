@@ -90,7 +90,7 @@ void launch(const Layers& layers, std::byte* workspace, cudaStream_t stream) {
   const Layer& layer = layers.main;
   if (S::kSplits) {
     const int quads = weight_count(layer) / 4;
-    split_weights<<<dim3((quads + 255) / 256, weight_sets(layer)), 256, 0, stream>>>(
+    split_weights<<<dim3(ceil_div(quads, 256), weight_sets(layer)), 256, 0, stream>>>(
         layer.weight, quads, reinterpret_cast<uint2*>(workspace));
   }
   Problem problem{};
@@ -101,15 +101,15 @@ void launch(const Layers& layers, std::byte* workspace, cudaStream_t stream) {
     problem.residual = map_pixels<S>(plain_type(S::kMath), layer, layer.residual, layer.outputs,
                                      layer.outputs, S::kRows);
 
-  problem.tiles_across = Divider(S::kFeeds ? 1 : (layer.outputs - 1) / S::kColumns + 1);
-  problem.tiles_down = Divider((layer.pixels() - 1) / S::kRows + 1);
+  problem.tiles_across = Divider(S::kFeeds ? 1 : ceil_div(layer.outputs, S::kColumns));
+  problem.tiles_down = Divider(ceil_div(layer.pixels(), S::kRows));
   problem.tiles = problem.tiles_across.divisor() * problem.tiles_down.divisor() * layer.trials;
   // A block takes several tiles, to spread the cost of starting.
   constexpr int kAtOnce = kMultiprocessors * S::kBlocks;
   constexpr int kMostTiles = 8;
-  const int rounds = (problem.tiles - 1) / kAtOnce + 1;
-  const dim3 grid(std::min(problem.tiles, kAtOnce), (rounds - 1) / kMostTiles + 1);
-  problem.tiles_each = (rounds - 1) / grid.y + 1;
+  const int rounds = ceil_div(problem.tiles, kAtOnce);
+  const dim3 grid(std::min(problem.tiles, kAtOnce), ceil_div(rounds, kMostTiles));
+  problem.tiles_each = ceil_div(rounds, grid.y);
   cudaFuncSetAttribute(convolve<S>, cudaFuncAttributeMaxDynamicSharedMemorySize, sizeof(Ring<S>));
   convolve<S><<<grid, S::kThreads, sizeof(Ring<S>), stream>>>(problem);
 }

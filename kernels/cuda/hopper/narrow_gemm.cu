@@ -20,19 +20,18 @@ constexpr int kMostGathered = 32;  // values in the window of a first convolutio
 enum class Source : uint8_t { kPlain, kPrepared, kGathered };
 
 struct Tiling {
-  int steps;  // of 64 bytes along a row
-  int slabs;  // of kTile output channels
+  Divider steps;  // of 64 bytes along a row
+  int slabs;      // of kTile output channels
   int tiles_in_block;
-  Divider parts;  // `steps` again
 
-  __host__ __device__ int vectors() const { return steps * slabs * kTile * 4; }
+  __host__ __device__ int vectors() const { return steps.divisor() * slabs * kTile * 4; }
 };
 
-int depth_of(const Layer& layer) { return layer.taps() * layer.inputs; }
+__host__ __device__ int depth_of(const Layer& layer) { return layer.taps() * layer.inputs; }
 
 Tiling tiling_of(const Layer& layer) {
-  return {static_cast<int>(depth_of(layer) * bytes_of(layer.storage) + 63) / 64,
-          (layer.outputs + kTile - 1) / kTile};
+  return {Divider(ceil_div(depth_of(layer) * bytes_of(layer.storage), 64)),
+          ceil_div(layer.outputs, kTile)};
 }
 
 // Adds [16, k] × [8, k]ᵀ, where k is half of each lane's vectors.
@@ -72,14 +71,15 @@ __global__ void __launch_bounds__(32 * kWarps, kMath == Math::kTf32 ? 4 : 5)
   auto* taps = reinterpret_cast<Tap*>(input_affines);
   const uint32_t trial = blockIdx.y;
   const int lane = threadIdx.x % 32;
-  const int depth = layer.taps() * layer.inputs;
+  const int depth = depth_of(layer);
+  const int steps = tiling.steps.divisor();
   const auto [height, width] = layer.input_size;
 
   const auto read_weights = [&](uint32_t index) {
     const uint32_t part = index / (4 * kTile);
     const int channel =
-        tiling.parts.quotient(part) * kTile + channel_of_column<T>(index / 4 % kTile);
-    const int first = (tiling.parts.remainder(part) * 4 + index % 4) * kSize;
+        tiling.steps.quotient(part) * kTile + channel_of_column<T>(index / 4 % kTile);
+    const int first = (tiling.steps.remainder(part) * 4 + index % 4) * kSize;
     const T* row = stepped(layer.weight.of<T>(trial) + first, channel, depth);
     const int count = channel < layer.outputs ? depth - first : 0;
     if constexpr (kSource == Source::kGathered) {
@@ -93,7 +93,7 @@ __global__ void __launch_bounds__(32 * kWarps, kMath == Math::kTf32 ? 4 : 5)
   });
   for (int i = threadIdx.x; i < tiling.slabs * kTile; i += blockDim.x)
     affines[i] = affine_of<T>(layer, trial, i);
-  for (int i = threadIdx.x; i < tiling.steps * 4 * kSize; i += blockDim.x) {
+  for (int i = threadIdx.x; i < steps * 4 * kSize; i += blockDim.x) {
     if constexpr (kSource == Source::kPrepared)
       input_affines[i] = input_affine_of<T>(layer, trial, i);
     if constexpr (kSource == Source::kGathered) {
@@ -125,7 +125,7 @@ __global__ void __launch_bounds__(32 * kWarps, kMath == Math::kTf32 ? 4 : 5)
 
     for (int slab = 0; slab < tiling.slabs; ++slab) {
       Lanes<float, 32> sums{};
-      for (int step = 0; step < tiling.steps; ++step) {
+      for (int step = 0; step < steps; ++step) {
         const int first = (4 * step + lane % 4) * kSize;
         Lanes<Vector<T>, 4> inputs{};
 #pragma unroll
@@ -150,7 +150,7 @@ __global__ void __launch_bounds__(32 * kWarps, kMath == Math::kTf32 ? 4 : 5)
 #pragma unroll
         for (int column = 0; column < 4; ++column) {
           const auto weight =
-              Vector<T>::at(weights + ((slab * tiling.steps + step) * 4 + column) * 32 + lane);
+              Vector<T>::at(weights + ((slab * steps + step) * 4 + column) * 32 + lane);
 #pragma unroll
           for (int i = 0; i < 4; ++i) {
             const int row = i % 2 * 2;
@@ -194,17 +194,15 @@ void narrow_gemm(const Layer& layer, cudaStream_t stream) {
   constexpr int kEnoughBlocks = 1300;
   Tiling tiling = tiling_of(layer);
 
-  tiling.parts = Divider(tiling.steps);
-  const int rounds = (layer.pixels() - 1) / (kWarps * kTile) + 1;
-  const int rounds_each = (rounds - 1) / (kEnoughBlocks / layer.trials + 1) + 1;
+  const int rounds = ceil_div(layer.pixels(), kWarps * kTile);
+  const int rounds_each = ceil_div(rounds, kEnoughBlocks / layer.trials + 1);
   tiling.tiles_in_block = rounds_each * kWarps;
   const size_t bytes =
-      tiling.vectors() * 16 + (tiling.slabs + tiling.steps) * kTile * sizeof(Affine);
+      tiling.vectors() * 16 + (tiling.slabs + tiling.steps.divisor()) * kTile * sizeof(Affine);
   const std::array kernels{kernel_for<Math::kFp16>(layer), kernel_for<Math::kBf16>(layer),
                            kernel_for<Math::kTf32>(layer)};
-  kernels[static_cast<size_t>(math_of(
-      layer))]<<<dim3((rounds - 1) / rounds_each + 1, layer.trials), 32 * kWarps, bytes, stream>>>(
-      layer, tiling);
+  const dim3 grid(ceil_div(rounds, rounds_each), layer.trials);
+  kernels[static_cast<size_t>(math_of(layer))]<<<grid, 32 * kWarps, bytes, stream>>>(layer, tiling);
 }
 
 }  // namespace jostle::cuda

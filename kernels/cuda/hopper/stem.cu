@@ -304,7 +304,7 @@ void launch(const Layer& layer, cudaStream_t stream) {
   constexpr int kEnoughBlocks = kMultiprocessors * (sizeof(Stored<kMath>) == 2 ? 6 : 2);
   const auto [height, width] = layer.output_size;
   const int images = layer.trials * layer.samples;
-  const int across = ((width - 1) / results_across(layer) + 1) * ((layer.outputs + 63) / 64);
+  const int across = ceil_div(width, results_across(layer)) * ceil_div(layer.outputs, 64);
   const int rows_each =
       std::max((height - 1) / std::max(kEnoughBlocks / across / images, 1) + 1, 7);
   // compute-sanitizer takes the last matrix to be dense, though its rows overlap.
