@@ -23,7 +23,7 @@ double seconds_since(Clock::time_point start) {
 
 // An evaluator, as the job sees it: one of its own, or one of a worker's.
 struct Hand {
-  size_t device;  // in the store
+  std::string device;  // its name in the store
   std::string place;
   Evaluator evaluator;
   caf::actor worker;
@@ -109,13 +109,15 @@ class JobActor final : public Job::base {
     const std::list<Crew> none;
     const auto& crews =
         schedule_->finished() && !known_devices.empty() ? none : rig_->crews(keeper_, order_.stop);
-    ask<caf::ok_atom>(recorder(), BeginRun{record_});
-    begun_ = true;
+    BeginRun beginning{record_};
     for (const Crew& crew : crews) {
-      const auto device = ask<size_t>(recorder(), crew.device());
-      for (const auto& evaluator : crew.evaluators()) add_hand({device, crew.place(), *evaluator});
+      beginning.devices.push_back(crew.device());
+      for (const auto& evaluator : crew.evaluators())
+        add_hand({crew.device().name, crew.place(), *evaluator});
       ++teams_;
     }
+    // The first trials run while the store is made, which is much of a short job's time.
+    tell_recorder(std::move(beginning), [this] { begun_ = true; });
     trials_began_ = Clock::now();
   }
 
@@ -199,15 +201,17 @@ class JobActor final : public Job::base {
           to_json(record_), bundle_->document, {}, order_.study.images.has_value()};
       for (const auto& [hash, file] : bundle_->files) enlistment.files.push_back(hash);
       monitor(worker);
-      ask_worker(worker, EnlistAtom::value, packed(enlistment),
-                 [this, worker, name](const std::string& reply) {
-                   const auto teams = unpacked<std::vector<Team>>(reply);
-                   for (size_t team = 0; team < teams.size(); ++team, ++teams_) {
-                     const auto device = ask<size_t>(recorder(), teams[team].device);
-                     for (size_t i = 0; i < teams[team].evaluators; ++i)
-                       add_hand({device, name + " " + teams[team].place, {}, worker, {team, i}});
-                   }
-                 });
+      ask_worker(
+          worker, EnlistAtom::value, packed(enlistment),
+          [this, worker, name](const std::string& reply) {
+            const auto teams = unpacked<std::vector<Team>>(reply);
+            for (size_t team = 0; team < teams.size(); ++team, ++teams_) {
+              const DeviceRecord& device = teams[team].device;
+              ask<caf::ok_atom>(recorder(), device);
+              for (size_t i = 0; i < teams[team].evaluators; ++i)
+                add_hand({device.name, name + " " + teams[team].place, {}, worker, {team, i}});
+            }
+          });
     }
   }
 
@@ -224,14 +228,20 @@ class JobActor final : public Job::base {
     for (size_t i = 0; i < result.outputs.size(); ++i)
       order_.outputs->add(concat(result.rows[i].point, ".", result.rows[i].trial),
                           result.outputs[i]);
+    tell_recorder(AddRows{std::move(result.rows), hands_[hand].device, hands_[hand].place}, [this] {
+      ++spans_;
+      report_progress();
+    });
+  }
+
+  template <class Message, class Then>
+  void tell_recorder(Message message, Then then) {
     ++unstored_;
-    request(recorder(), caf::infinite,
-            AddRows{std::move(result.rows), hands_[hand].device, hands_[hand].place})
+    request(recorder(), caf::infinite, std::move(message))
         .then(
-            [this](caf::ok_atom) {
+            [this, then](caf::ok_atom) {
               --unstored_;
-              ++spans_;
-              attempt([&] { report_progress(); });
+              attempt(then);
             },
             [this](caf::error& error) {
               --unstored_;
@@ -311,7 +321,7 @@ class JobActor final : public Job::base {
   bool ticking_ = false;
   caf::error failure_;
   size_t local_spans_ = 0;  // that its own evaluators are running
-  size_t unstored_ = 0;     // spans on their way to the recorder
+  size_t unstored_ = 0;     // messages on their way to the recorder
   uint64_t spans_ = 0;      // in the store
   uint64_t done_before_ = 0;
   Clock::time_point trials_began_;

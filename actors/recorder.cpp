@@ -4,6 +4,7 @@
 
 #include "actors/requests.h"
 #include "results/summary.h"
+#include "support/errors.h"
 
 namespace jostle {
 namespace {
@@ -23,12 +24,16 @@ class RecorderActor final : public Recorder::base {
         [this](const CatchUp& request) {
           return acknowledged([&] { catch_up(*request.schedule); });
         },
-        [this](const BeginRun& request) { return acknowledged([&] { begin(request.record); }); },
-        [this](const DeviceRecord& device) {
-          return guarded([&] { return store_->add_device(device); });
+        [this](const BeginRun& request) {
+          return acknowledged([&] {
+            begin(request.record);
+            for (const DeviceRecord& device : request.devices) add(device);
+          });
         },
+        [this](const DeviceRecord& device) { return acknowledged([&] { add(device); }); },
         [this](const AddRows& added) {
-          return acknowledged([&] { store_->add_rows(added.rows, added.device, added.place); });
+          return acknowledged(
+              [&] { store().add_rows(added.rows, devices_.at(added.device), added.place); });
         },
         [this](const CloseFolder& request) { return guarded([&] { return close(request.run); }); },
     };
@@ -59,6 +64,14 @@ class RecorderActor final : public Recorder::base {
     store_->update_record(std::move(record));
   }
 
+  // The job does not wait to hear that the run has begun.
+  StoreWriter& store() const {
+    if (!store_) fail(folder_.string(), ": the results could not be created.");
+    return *store_;
+  }
+
+  void add(const DeviceRecord& device) { devices_[device.name] = store().add_device(device); }
+
   Summary close(const Json& run) {
     Summary summary{summarise(*store_)};
     summary.json["run"] = run;
@@ -69,6 +82,7 @@ class RecorderActor final : public Recorder::base {
 
   std::filesystem::path folder_;
   std::unique_ptr<StoreWriter> store_;
+  std::map<std::string, size_t> devices_;  // by name
 };
 
 }  // namespace

@@ -23,11 +23,12 @@ struct CatchUp {
 
 struct BeginRun {
   RunRecord record;
+  std::vector<DeviceRecord> devices;
 };
 
 struct AddRows {
   Rows rows;
-  size_t device;
+  std::string device;  // the name of one that has been added
   std::string place;
 };
 
@@ -42,8 +43,9 @@ struct Summary {
 
 using Recorder = caf::typed_actor<
     caf::replies_to<OpenFolder>::with<FolderContents>, caf::replies_to<CatchUp>::with<caf::ok_atom>,
-    caf::replies_to<BeginRun>::with<caf::ok_atom>, caf::replies_to<DeviceRecord>::with<size_t>,
-    caf::replies_to<AddRows>::with<caf::ok_atom>, caf::replies_to<CloseFolder>::with<Summary>>;
+    caf::replies_to<BeginRun>::with<caf::ok_atom>,
+    caf::replies_to<DeviceRecord>::with<caf::ok_atom>, caf::replies_to<AddRows>::with<caf::ok_atom>,
+    caf::replies_to<CloseFolder>::with<Summary>>;
 
 Recorder spawn_recorder(caf::actor_system& system, const std::filesystem::path& folder);
 

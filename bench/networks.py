@@ -10,6 +10,17 @@ from workloads import Workload, find
 
 SEQUENCE = 128
 
+# The default Llama has seven billion parameters. This is one of GPT-2's size.
+SMALL_DECODER = {
+    "vocab_size": 32_000,
+    "hidden_size": 768,
+    "intermediate_size": 2048,
+    "num_hidden_layers": 12,
+    "num_attention_heads": 12,
+    "num_key_value_heads": 4,
+}
+TEXT_MODELS: dict[str, dict[str, int]] = {"bert": {}, "gpt2": {}, "llama": SMALL_DECODER}
+
 
 class Logits(nn.Module):
     """A Hugging Face model that takes token ids and returns one row of logits for each sample."""
@@ -37,10 +48,13 @@ def build_model(name: str) -> nn.Module:
     """With random weights, which cost the same to run as trained ones."""
     if name == "cifar":
         return cifar_network()
-    if name in ("bert", "gpt2"):
+    if name in TEXT_MODELS:
         import transformers
 
-        config = transformers.AutoConfig.for_model(name, pad_token_id=0, use_cache=False)
+        config = transformers.AutoConfig.for_model(
+            name, pad_token_id=0, use_cache=False, **TEXT_MODELS[name]
+        )
+
         return Logits(transformers.AutoModelForSequenceClassification.from_config(config))
     import torchvision
 

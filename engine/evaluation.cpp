@@ -1,5 +1,9 @@
 #include "engine/evaluation.h"
 
+#include <ATen/ops/empty_like.h>
+
+#include <cstring>
+
 #include "kernels/memory.h"
 
 namespace jostle {
@@ -90,28 +94,32 @@ SpanResult Evaluation::run(const TrialSpan& span, uint64_t seed_key, const std::
   if (!inputs.empty())
     batches_ = std::make_unique<PushedBatches>(experiment_->workload.layout.with_inputs(inputs),
                                                allotment_.device, *stream_);
-  outputs_.clear();
   SpanResult result{
       run({.point = static_cast<int32_t>(span.point), .trial = span.first, .seed_key = seed_key},
-          span.count, stop),
-      std::exchange(outputs_, {})};
-  result.outputs.resize(std::min(result.outputs.size(), result.rows.size()));
+          span.count, stop)};
+  for (int64_t row = 0; row < std::ssize(result.rows) && outputs_.defined(); ++row) {
+    // LibTorch's own copy would start a team of threads for each evaluator.
+    const at::Tensor& output = result.outputs.emplace_back(at::empty_like(outputs_[row]));
+    std::memcpy(output.data_ptr(), outputs_[row].data_ptr(), output.nbytes());
+  }
   return result;
 }
 
-// Adds one batch to the outputs from `first` on, which belong to the trials that are running.
-void Evaluation::fetch_outputs(size_t batch, size_t first) {
+// Adds one batch to the outputs of the trials that are running.
+void Evaluation::fetch_outputs(size_t batch, uint32_t first_row) {
   const at::Tensor& stack = pass_.outputs();
-  std::vector<int64_t> sizes = stack.sizes().slice(1).vec();
-  const int64_t start = static_cast<int64_t>(batch) * sizes[0];
-  sizes[0] = sizes[0] / experiment_->workload.plan.batch * experiment_->samples.count;
+  if (!outputs_.defined()) {
+    std::vector<int64_t> sizes = stack.sizes().vec();
+    sizes[0] *= ceil_div<int64_t>(experiment_->longest_span(), sizes[0]);
+    sizes[1] = sizes[1] / experiment_->workload.plan.batch * experiment_->samples.count;
+    outputs_ =
+        staging_bytes(c10::multiply_integers(sizes) * stack.element_size(), allotment_.device)
+            .view(stack.scalar_type())
+            .view(sizes);
+  }
+  const int64_t start = static_cast<int64_t>(batch) * stack.size(1);
   for (int64_t trial = 0; trial < stack.size(0); ++trial) {
-    if (outputs_.size() == first + trial)
-      outputs_.push_back(
-          staging_bytes(c10::multiply_integers(sizes) * stack.element_size(), allotment_.device)
-              .view(stack.scalar_type())
-              .view(sizes));
-    const at::Tensor part = outputs_[first + trial].slice(0, start, start + stack.size(1));
+    const at::Tensor part = outputs_[first_row + trial].slice(0, start, start + stack.size(1));
     part.copy_(stack[trial].narrow(0, 0, part.size(0)), /*non_blocking=*/true);
   }
 }
@@ -123,7 +131,7 @@ std::vector<TrialRow> Evaluation::run(Cursor cursor, uint32_t count,
   cursor.batch = batches_->begin();
   ledger_.begin(cursor, ceil_div(count, group) * group);
   uint32_t finished = 0;
-  while (finished < count && !stop && enqueue_trials(cursor, cut_for(cursor, finished), stop)) {
+  while (finished < count && !stop && enqueue_trials(cursor, finished, stop)) {
     finished = std::min(finished + group, count);
   }
   batches_->end();
@@ -151,16 +159,17 @@ const Cut* Evaluation::cut_for(const Cursor& cursor, uint32_t first_row) const {
   return after == cuts.begin() ? nullptr : &*(after - 1);
 }
 
-bool Evaluation::enqueue_trials(const Cursor& cursor, const Cut* cut,
+bool Evaluation::enqueue_trials(const Cursor& cursor, uint32_t first_row,
                                 const std::atomic<bool>& stop) {
+  const Cut* cut = cut_for(cursor, first_row);
   if (!whole_trial_) weights_recording_.replay();
   if (cursor.point != kCleanPoint && !cursor.fault_free) {
     const auto calibration = calibrations_.find(experiment_->study.points[cursor.point].protection);
     if (calibration != calibrations_.end()) calibration->second.replay();
   }
-  return for_each_batch(cursor.batch, cut, stop, [&, first_output = outputs_.size()](size_t batch) {
+  return for_each_batch(cursor.batch, cut, stop, [&](size_t batch) {
     recording_from(cut).replay();
-    if (experiment_->study.run.keeps_outputs) fetch_outputs(batch, first_output);
+    if (experiment_->study.run.keeps_outputs) fetch_outputs(batch, first_row);
   });
 }
 

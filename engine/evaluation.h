@@ -35,10 +35,10 @@ class Evaluation {
 
  private:
   std::vector<TrialRow> run(Cursor cursor, uint32_t count, const std::atomic<bool>& stop);
-  void fetch_outputs(size_t batch, size_t first);
+  void fetch_outputs(size_t batch, uint32_t first_row);
   const Cut* cut_for(const Cursor& cursor, uint32_t row) const;
   const Recording& recording_from(const Cut* cut);
-  bool enqueue_trials(const Cursor& cursor, const Cut* cut, const std::atomic<bool>& stop);
+  bool enqueue_trials(const Cursor& cursor, uint32_t first_row, const std::atomic<bool>& stop);
   bool for_each_batch(uint32_t first, const Cut* cut, const std::atomic<bool>& stop,
                       const std::function<void(size_t)>& work);
   void survey_batches(Cursor cursor, const std::atomic<bool>& stop,
@@ -56,7 +56,7 @@ class Evaluation {
   BatchPass pass_;
   KeptValues kept_;  // the current batch's, if there are several
 
-  std::vector<at::Tensor> outputs_;  // of the current run
+  at::Tensor outputs_;  // of one span; pinning memory anew for each would hold up every stream
   Recording weights_recording_;
   std::map<uint32_t, Recording> calibrations_;  // by protection
   std::map<const Cut*, Recording> recordings_;  // null is the whole graph

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "perturbations/portable.h"
+
 namespace jostle {
 
 size_t Dispatch::add_hand(size_t team) {
@@ -15,7 +17,7 @@ std::optional<TrialSpan> Dispatch::assign(size_t number) {
   // Spans shrink towards the end, so that all evaluators finish together.
   const uint64_t wanted =
       std::min<uint64_t>(hand.next_span, schedule_.untaken() / hands_.size() + 1);
-  hand.span = schedule_.take(static_cast<uint32_t>((wanted + group_ - 1) / group_ * group_));
+  hand.span = schedule_.take(static_cast<uint32_t>(ceil_div(wanted, group_) * group_));
   if (hand.span) {
     held_[{hand.span->point, hand.span->first}] = {*hand.span, hand.began, {hand.team}};
     return hand.span;

@@ -73,9 +73,9 @@ std::string stamp_of(const std::filesystem::path& path) {
 
 bool lies_under(const std::filesystem::path& path, const std::filesystem::path& folder) {
   std::error_code error;
+  auto followed = std::filesystem::weakly_canonical(path, error);
   // Once more, because "absent/../link" is at first only tidied to "link".
-  const auto followed =
-      std::filesystem::weakly_canonical(std::filesystem::weakly_canonical(path, error), error);
+  if (followed != path) followed = std::filesystem::weakly_canonical(followed, error);
   return !error && std::ranges::mismatch(folder, followed).in1 == folder.end();
 }
 
