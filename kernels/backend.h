@@ -79,6 +79,7 @@ class Backend {
   virtual bool convolve(const Convolution& /*convolution*/) const { return false; }
   virtual bool convolve_group(const ConvolutionGroup& /*group*/) const { return false; }
   virtual bool layer_norm(const LayerNorm& /*norm*/) const { return false; }
+  virtual bool attend(const Attention& /*attention*/) const { return false; }
   virtual bool rotate(const Rotation& /*rotation*/) const { return false; }
   virtual bool pool(const at::Tensor& /*input*/, const Pooling& /*pooling*/,
                     const at::Tensor& /*output*/) const {

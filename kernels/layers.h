@@ -131,4 +131,15 @@ struct Rotation {
   at::Tensor output;
 };
 
+// softmax(scale × queries × keysᵀ + bias) × values, on [samples, heads, positions, width].
+struct Attention {
+  at::Tensor queries;
+  at::Tensor keys;
+  at::Tensor values;
+  // It may be undefined. Its samples repeat, and its heads and queries are broadcast.
+  at::Tensor bias;
+  at::Tensor output;
+  double scale;
+};
+
 }  // namespace jostle

@@ -77,4 +77,33 @@ at::Tensor rotate(const at::Tensor& input, const at::Tensor& cosines, const at::
   return input.mul(cosines).addcmul(at::cat({halves[1].neg(), halves[0]}, -1), sines);
 }
 
+at::Tensor attend(Attention attention) {
+  auto& [queries, keys, values, bias, output, scale] = attention;
+  if (bias.defined() && bias.stride(-1) != 1) bias = bias.contiguous();
+  // Heads lie side by side, as the layer that follows wants them.
+  std::vector<int64_t> sizes{queries.size(-4), queries.size(-2), queries.size(-3),
+                             queries.size(-1)};
+  for (const at::Tensor& operand : {queries, keys, values, bias}) {
+    if (operand.dim() > std::ssize(sizes)) sizes.insert(sizes.begin(), operand.size(0));
+  }
+  output = at::empty(sizes, queries.options()).transpose(-3, -2);
+  if (backend_of(queries.device()).attend(attention)) return output;
+
+  output.reset();
+  at::Tensor scores = queries.mul(scale).matmul(keys.mT());
+  if (bias.defined())
+    scores = scores.unflatten(-4, {-1, bias.size(-4)}).add(bias.unsqueeze(-5)).flatten(-5, -4);
+  return scores.softmax(-1).matmul(values);
+}
+
+at::Tensor in_wide_elements(const at::Tensor& tensor,
+                            const std::function<at::Tensor(const at::Tensor&)>& move) {
+  int64_t elements = tensor.size(-1) | tensor.storage_offset();
+  for (int64_t axis = 0; axis < tensor.dim() - 1; ++axis) elements |= tensor.stride(axis);
+  const bool fits =
+      tensor.stride(-1) == 1 && tensor.size(-1) * tensor.element_size() > 16 &&
+      (elements * tensor.element_size() | reinterpret_cast<intptr_t>(tensor.data_ptr())) % 16 == 0;
+  return fits ? move(tensor.view(at::kComplexDouble)).view(tensor.scalar_type()) : move(tensor);
+}
+
 }  // namespace jostle

@@ -1,6 +1,7 @@
 #include "models/compile.h"
 
 #include "models/aliases.h"
+#include "models/attention_forms.h"
 #include "models/attention_masks.h"
 #include "models/concatenations.h"
 #include "models/convolution_groups.h"
@@ -15,6 +16,7 @@
 #include "models/retype.h"
 #include "models/simplify.h"
 #include "models/spelled_out.h"
+#include "models/wide_copies.h"
 
 namespace jostle {
 
@@ -36,12 +38,14 @@ Graph compile(const Model& model, const CompileOptions& options) {
     relax_views(graph);
     drop_plain_attention_masks(graph);
     join_spelled_out_operators(graph);
+    join_attention(graph);
     turn_products_into_linear(graph);
     move_gains_to_linear(graph);
     skip_unread_positions(graph);
     if (options.plan.folding) fold_batch_norms(graph, model, options.gain);
     fuse_row_operators(graph);
     fuse_image_operators(graph);
+    widen_copies(graph);
     group_convolutions(graph);
     write_into_concatenations(graph, options.plan.lockstep);
   } else {

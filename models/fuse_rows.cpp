@@ -49,6 +49,17 @@ void replace_layer_norm(const Graph& graph, Node& norm) {
   norm.takes_stacks = true;
 }
 
+// Under vmap, a stack of tables would be copied whole. `indices` must be the same in every trial.
+void look_up_in_place(Node& embedding) {
+  embedding.takes_stacks = true;
+  embedding.run = [run = std::move(embedding.run)](Stack& stack) {
+    const at::Tensor table = stack[0].toTensor();
+    if (table.dim() == 2) return run(stack);
+    const at::Tensor indices = stack[1].toTensor();
+    stack = {table.index_select(1, indices.flatten()).unflatten(1, indices.sizes())};
+  };
+}
+
 // An expanded mask would send attention down LibTorch's slow path, which keeps every score.
 void make_mask_dense(Node& attention) {
   attention.run = [run = std::move(attention.run)](Stack& stack) {
@@ -60,11 +71,20 @@ void make_mask_dense(Node& attention) {
 }  // namespace
 
 void fuse_row_operators(Graph& graph) {
+  std::vector<ValueId> float_weights;
+  for (const WeightUse& weight : graph.weights) {
+    if (c10::isFloatingType(graph.values[weight.value].dtype))
+      float_weights.push_back(weight.value);
+  }
+  const auto may_differ = graph.downstream_of(float_weights);
   rewrite_nodes(graph, [&](Node& node, const Run::Users& users) {
     if (node.is({"aten::linear"})) {
       fuse_linear(graph, users, node);
     } else if (node.is({"aten::layer_norm", "aten::rms_norm"})) {
       replace_layer_norm(graph, node);
+    } else if (node.is({"aten::embedding"}) && !may_differ[node.value("indices")] &&
+               !graph.values[node.value("indices")].sizes.empty()) {
+      look_up_in_place(node);
     } else if (node.is({"aten::scaled_dot_product_attention"}) &&
                node.value("attn_mask") != kNoValue) {
       make_mask_dense(node);

@@ -5,7 +5,7 @@
 
 namespace jostle {
 
-// Fuses linear + add + activation, and replaces layer norm.
+// Fuses linear + add + activation, and replaces layer norm, RMS norm and embedding.
 void fuse_row_operators(Graph& graph);
 
 }  // namespace jostle

@@ -1,17 +1,15 @@
 #include "models/linear_forms.h"
 
-#include "models/aliases.h"
 #include "models/aten_nodes.h"
-#include "models/patterns.h"
+#include "models/matcher.h"
 
 namespace jostle {
 
 namespace {
 
-class LinearForms {
+class LinearForms : public Matcher {
  public:
-  explicit LinearForms(Graph& graph)
-      : graph_(graph), users_(graph.users()), makers_(makers_of(graph)) {}
+  explicit LinearForms(Graph& graph) : Matcher(graph), users_(graph.users()) {}
 
   std::vector<Node> linear_for(const Node& last) {
     const Node* product = last.is({"aten::view", "aten::reshape"})
@@ -88,14 +86,10 @@ class LinearForms {
   }
 
  private:
-  const std::vector<int64_t>& sizes(ValueId value) const { return graph_.values[value].sizes; }
-
   // The node that makes `value`, if it is one of `ops` and just one node reads that value.
   const Node* sole_maker(ValueId value, std::initializer_list<std::string_view> ops) const {
-    const Node* maker = makers_[value];
-    return maker != nullptr && maker->is(ops) && !maker->autocast && users_[value].size() == 1
-               ? maker
-               : nullptr;
+    const Node& maker = made_by(value, ops);
+    return !maker.op.empty() && users_[value].size() == 1 ? &maker : nullptr;
   }
 
   // The `op` that makes one of the node's two operands, and the other operand.
@@ -107,31 +101,13 @@ class LinearForms {
     return {nullptr, kNoValue};
   }
 
-  // Its result has the dtype of its first argument.
-  ValueId add(std::vector<Node>& nodes, const std::string& op, const std::string& overload,
-              const std::vector<Argument>& arguments, const std::vector<int64_t>& shape) {
-    const ValueId result =
-        graph_.add({graph_.values[arguments[0].items[0].value].dtype, {}, shape});
-    nodes.push_back(aten_node(op, overload, arguments, result));
-    return result;
-  }
-
-  Graph& graph_;
   Run::Users users_;
-  std::vector<Node*> makers_;
 };
-
-void expand_with(Graph& graph, std::vector<Node> (LinearForms::*form)(const Node&)) {
-  if (std::ranges::any_of(graph.nodes, &Node::writes)) return;
-  LinearForms forms(graph);
-  expand_nodes(graph, [&](const Node& node) { return (forms.*form)(node); });
-  remove_dead_nodes(graph);
-}
 
 }  // namespace
 
-void turn_products_into_linear(Graph& graph) { expand_with(graph, &LinearForms::linear_for); }
+void turn_products_into_linear(Graph& graph) { replace_matches(graph, &LinearForms::linear_for); }
 
-void move_gains_to_linear(Graph& graph) { expand_with(graph, &LinearForms::permutation_last); }
+void move_gains_to_linear(Graph& graph) { replace_matches(graph, &LinearForms::permutation_last); }
 
 }  // namespace jostle

@@ -4,9 +4,9 @@
 
 namespace jostle {
 
-// Language models spell out some operators in small steps, each a pass over memory. These become
-// one node: GELU as GPT-2 has it, and RMS norm, rotary embeddings and attention with shared keys as
-// Llama has them.
+// Models spell out some operators in small steps, each a pass over memory: GELU as GPT-2 has it,
+// RMS norm and rotary embeddings as Llama has them, and ShuffleNet's shuffle. Each becomes one
+// pass.
 void join_spelled_out_operators(Graph& graph);
 
 }  // namespace jostle

@@ -92,6 +92,7 @@ class CudaBackend final : public Backend {
 
   bool convolves_stacks(at::Device device) const override { return cuda::is_hopper(device); }
   bool layer_norm(const LayerNorm& norm) const override { return cuda::normalise_rows(norm); }
+  bool attend(const Attention& attention) const override { return cuda::attend_to_rows(attention); }
   bool rotate(const Rotation& rotation) const override { return cuda::rotate_rows(rotation); }
 
   bool pool(const at::Tensor& input, const Pooling& pooling,

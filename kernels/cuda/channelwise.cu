@@ -9,7 +9,7 @@ namespace jostle::cuda {
 namespace {
 
 constexpr int kThreads = 128;
-constexpr int kMostQuads = 32;  // of channels in one block
+constexpr int kMostGroups = 32;  // of channels in one block
 
 // How many neighbours in a row one thread computes, sharing their inputs.
 constexpr int run_length(int side, int stride) { return side != 0 && stride == 1 ? 8 : 4; }
@@ -22,36 +22,37 @@ struct Runs {
   int in_block;
 };
 
-// A kSide of 0 is no convolution.
-template <class T, int kSide, int kStride>
+// A thread takes a group of kWidth channels. A kSide of 0 is no convolution.
+template <class T, int kSide, int kStride, int kWidth = 4>
 __global__ void __launch_bounds__(kThreads, 4)
     by_channel(const __grid_constant__ Layer layer, const Runs runs) {
-  using Quad = Pack<T, 4>;
+  using Group = Pack<T, kWidth>;
   constexpr int kTaps = kSide * kSide;
   constexpr int kRun = run_length(kSide, kStride);
   constexpr int kSpan = kSide != 0 ? (kRun - 1) * kStride + kSide : kRun;
-  __shared__ __align__(16) float weights[kTaps + 1][4 * kMostQuads + 4];
-  __shared__ __align__(16) Affine affines[4 * kMostQuads];
+  __shared__ __align__(16) float weights[kTaps + 1][kWidth * kMostGroups + kWidth];
+  __shared__ __align__(16) Affine affines[kWidth * kMostGroups];
   const uint32_t trial = blockIdx.z;
-  const int first_channel = 4 * blockIdx.x * blockDim.x;
-  const int channels = min(4 * blockDim.x, layer.outputs - first_channel);
+  const int first_channel = kWidth * blockIdx.x * blockDim.x;
+  const int channels = min(kWidth * blockDim.x, layer.outputs - first_channel);
   const int rank = threadIdx.y * blockDim.x + threadIdx.x;
   if constexpr (kSide != 0) {
-    // Four channels' taps are a whole number of quads.
+    // A group's taps are a whole number of groups.
     const T* source = layer.weight.of<T>(trial) + first_channel * kTaps;
     copy_in_block(
-        channels * kTaps / 4, [&](uint32_t quad) { return Quad::at(source + 4 * quad); },
-        [&](uint32_t quad, const Quad& values) {
+        channels * kTaps / kWidth,
+        [&](uint32_t group) { return Group::at(source + kWidth * group); },
+        [&](uint32_t group, const Group& values) {
 #pragma unroll
-          for (int i = 0; i < 4; ++i)
-            weights[(4 * quad + i) % kTaps][(4 * quad + i) / kTaps] = values[i];
+          for (int i = 0; i < kWidth; ++i)
+            weights[(kWidth * group + i) % kTaps][(kWidth * group + i) / kTaps] = values[i];
         });
   }
   if (rank < channels) affines[rank] = affine_of<T>(layer, trial, first_channel + rank);
   __syncthreads();
-  if (4 * threadIdx.x >= channels) return;
+  if (kWidth * threadIdx.x >= channels) return;
 
-  const int channel = first_channel + 4 * threadIdx.x;
+  const int channel = first_channel + kWidth * threadIdx.x;
   const T* input = layer.input.of<T>(trial) + channel;
   const auto [height, width] = layer.input_size;
   const int end = min((blockIdx.y + 1) * runs.in_block, runs.count);
@@ -68,29 +69,31 @@ __global__ void __launch_bounds__(kThreads, 4)
       const uint32_t inside = top + row >= 0 && top + row < height ? columns : 0;
       const T* line =
           stepped(input, (sample * height + top + row) * width + left, layer.input_stride);
-      Lanes<Quad, kSpan> pixels{};
+      Lanes<Group, kSpan> pixels{};
 #pragma unroll
       for (int i = 0; i < kSpan; ++i) {
-        if ((inside >> i & 1U) != 0) pixels[i] = Quad::at(stepped(line, i, layer.input_stride));
+        if ((inside >> i & 1U) != 0) pixels[i] = Group::at(stepped(line, i, layer.input_stride));
       }
       return pixels;
     };
 
-    Lanes<float, 4 * kRun> sums{};
+    Lanes<float, kWidth * kRun> sums{};
     if constexpr (kSide == 0) {
       const auto pixels = load(0);
 #pragma unroll
-      for (int i = 0; i < 4 * kRun; ++i) sums[i] = pixels[i / 4][i % 4];
+      for (int i = 0; i < kWidth * kRun; ++i) sums[i] = pixels[i / kWidth][i % kWidth];
     }
 #pragma unroll(kSide == 3 ? 3 : 1)
     for (int row = 0; row < kSide; ++row) {
       const auto pixels = load(row);
 #pragma unroll
       for (int tap = 0; tap < kSide; ++tap) {
-        const auto weight = Pack<Fp32, 4>::at(&weights[row * kSide + tap][4 * threadIdx.x]);
+        const auto weight =
+            Pack<Fp32, kWidth>::at(&weights[row * kSide + tap][kWidth * threadIdx.x]);
 #pragma unroll
-        for (int i = 0; i < 4 * kRun; ++i)
-          sums[i] = fmaf(weight[i % 4], pixels[i / 4 * kStride + tap][i % 4], sums[i]);
+        for (int i = 0; i < kWidth * kRun; ++i)
+          sums[i] =
+              fmaf(weight[i % kWidth], pixels[i / kWidth * kStride + tap][i % kWidth], sums[i]);
       }
     }
 
@@ -100,19 +103,29 @@ __global__ void __launch_bounds__(kThreads, 4)
       pixels[i] = x + i < layer.size.width
                       ? (sample * layer.size.height + y) * layer.size.width + x + i
                       : -1;
-    Outlet<T, 4, kRun>(layer, trial, pixels, channel).store(sums, affines + 4 * threadIdx.x);
+    Outlet<T, kWidth, kRun>(layer, trial, pixels, channel)
+        .store(sums, affines + kWidth * threadIdx.x);
   }
 }
 
 using Kernel = void (*)(Layer, Runs);
 
+int group_width(const Layer& layer) {
+  return (layer.outputs | layer.output_stride) % 4 == 0 ? 4 : 2;
+}
+
 template <class T>
 Kernel kernel_for(const Layer& layer) {
-  if (layer.weight.data == nullptr) return by_channel<T, 0, 1>;
+  const bool in_pairs = group_width(layer) == 2;
+  if (layer.weight.data == nullptr) return in_pairs ? by_channel<T, 0, 1, 2> : by_channel<T, 0, 1>;
   const auto [size, stride, padding, dilation] = layer.window;
   if (size.height != size.width || stride.height != stride.width || stride.width > 2 ||
       dilation != Extent{1, 1})
     return nullptr;
+  if (in_pairs) {
+    if (size.width != 3) return nullptr;
+    return stride.width == 1 ? by_channel<T, 3, 1, 2> : by_channel<T, 3, 2, 2>;
+  }
   if (size.width == 3) return stride.width == 1 ? by_channel<T, 3, 1> : by_channel<T, 3, 2>;
   if (size.width == 5) return stride.width == 1 ? by_channel<T, 5, 1> : by_channel<T, 5, 2>;
   return size.width == 7 && stride.width == 1 ? by_channel<T, 7, 1> : nullptr;
@@ -121,14 +134,14 @@ Kernel kernel_for(const Layer& layer) {
 }  // namespace
 
 bool suits_channelwise(const Layer& layer) {
-  return !layer.pools && !layer.prepares() && layer.outputs % 4 == 0 &&
-         layer.output_stride % 4 == 0 && kernel_for<Fp32>(layer) != nullptr;
+  return !layer.pools && !layer.prepares() && (layer.outputs | layer.output_stride) % 2 == 0 &&
+         kernel_for<Fp32>(layer) != nullptr;
 }
 
 void channelwise(const Layer& layer, cudaStream_t stream) {
-  const int quads = layer.outputs / 4;
-  const int across = ceil_div(quads, kMostQuads);
-  const int wide = ceil_div(quads, across);
+  const int groups = layer.outputs / group_width(layer);
+  const int across = ceil_div(groups, kMostGroups);
+  const int wide = ceil_div(groups, across);
   const dim3 block(wide, kThreads / wide);
   const int side = layer.weight.data != nullptr ? layer.window.size.width : 0;
   Runs runs{Divider(layer.size.height),

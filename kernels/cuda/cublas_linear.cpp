@@ -39,8 +39,10 @@ bool suits_cublas(const Convolution& layer) {
   const at::ScalarType dtype = layer.input.scalar_type();
   // Smaller products are bound by memory, and fp32 is faster in pieces on the tensor cores.
   constexpr int64_t kLeast = 512;
-  bool suits = layer.is_linear && layer.activation == Activation::kNone && !layer.norm.defined() &&
-               has_storage(dtype) &&
+  // cuBLASLt's GELU is the tanh form.
+  const bool has_epilogue = layer.activation == Activation::kNone ||
+                            (layer.activation == Activation::kGeluTanh && layer.bias.defined());
+  bool suits = layer.is_linear && has_epilogue && !layer.norm.defined() && has_storage(dtype) &&
                (dtype != at::kFloat || at::globalContext().allowTF32CuDNN(at::Float32Op::CONV)) &&
                std::min(layer.input.size(-4), layer.input.size(-3)) >= kLeast;
   Convolution::for_each_tensor(layer, [&](const at::Tensor& tensor, int rank) {
@@ -64,7 +66,9 @@ bool multiply_with_cublas(const Convolution& layer) {
   };
   set(CUBLASLT_MATMUL_DESC_TRANSA, CUBLAS_OP_T);
   if (layer.bias.defined()) {
-    set(CUBLASLT_MATMUL_DESC_EPILOGUE, CUBLASLT_EPILOGUE_BIAS);
+    set(CUBLASLT_MATMUL_DESC_EPILOGUE, layer.activation == Activation::kNone
+                                           ? CUBLASLT_EPILOGUE_BIAS
+                                           : CUBLASLT_EPILOGUE_GELU_BIAS);
     set(CUBLASLT_MATMUL_DESC_BIAS_POINTER, layer.bias.data_ptr());
     set(CUBLASLT_MATMUL_DESC_BIAS_BATCH_STRIDE, trial_stride(layer.bias, 1));
   }

@@ -66,4 +66,26 @@ struct RotationLaunch {
 
 void rotate(const RotationLaunch& launch, cudaStream_t stream);
 
+// The axes are position, head, sample and trial. It needs compute capability 9.0.
+struct AttentionLaunch {
+  static constexpr int kWidest = 128;
+
+  Storage storage;  // of 16 bits
+  StridedRows queries;
+  StridedRows keys;
+  StridedRows values;
+  StridedRows bias;  // may be null
+  StridedRows output;
+  int query_count;
+  int key_count;
+  int width;  // a multiple of eight
+  Divider heads;
+  Divider samples;
+  Divider bias_period;
+  uint32_t trials;
+  float scale;
+};
+
+void attend(const AttentionLaunch& launch, cudaStream_t stream);
+
 }  // namespace jostle::cuda

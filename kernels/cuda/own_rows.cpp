@@ -5,21 +5,25 @@
 
 #include "kernels/backend.h"
 #include "kernels/cuda/kernels.h"
+#include "kernels/cuda/own_convolution.h"
 #include "kernels/cuda/stacked_tensors.h"
 
 namespace jostle::cuda {
 
 namespace {
 
-// Nothing is returned unless each row is dense and begins on a whole vector.
-std::optional<StridedRows> strided_rows(const at::Tensor& tensor, at::ScalarType dtype) {
-  if (!holds_vectors_of(dtype, tensor, StridedRows::kAxes + 1) || tensor.stride(-1) != 1)
+// Nothing is returned unless each row is dense and begins on a multiple of `alignment` bytes.
+std::optional<StridedRows> strided_rows(const at::Tensor& tensor, at::ScalarType dtype,
+                                        int64_t alignment = 16) {
+  if (!tensor.defined()) return StridedRows{};
+  if (tensor.scalar_type() != dtype || tensor.stride(-1) != 1 ||
+      reinterpret_cast<uintptr_t>(tensor.data_ptr()) % alignment != 0)
     return std::nullopt;
   StridedRows rows{pointer_into<std::byte>(tensor)};
   for (int axis = 0; axis < tensor.dim() - 1; ++axis) {
     if (tensor.size(-2 - axis) == 1) continue;
     rows.strides[axis] = tensor.stride(-2 - axis) * tensor.element_size();
-    if (rows.strides[axis] % 16 != 0) return std::nullopt;
+    if (rows.strides[axis] % alignment != 0) return std::nullopt;
   }
   return rows;
 }
@@ -67,6 +71,29 @@ bool rotate_rows(const Rotation& rotation) {
   for (int axis = 0; axis < output.dim() - 1; ++axis)
     launch.sizes[axis] = Divider(output.size(-2 - axis));
   rotate(launch, c10::cuda::getCurrentCUDAStream());
+  C10_CUDA_KERNEL_LAUNCH_CHECK();
+  return true;
+}
+
+bool attend_to_rows(const Attention& attention) {
+  const at::Tensor& output = attention.output;
+  const at::ScalarType dtype = output.scalar_type();
+  const auto length = [&](int axis) { return static_cast<int>(output.size(axis)); };
+  const auto queries = strided_rows(attention.queries, dtype);
+  const auto keys = strided_rows(attention.keys, dtype);
+  const auto values = strided_rows(attention.values, dtype);
+  const auto bias = strided_rows(attention.bias, dtype, output.element_size());
+  const auto results = strided_rows(output, dtype);
+  if (!queries || !keys || !values || !bias || !results || output.element_size() != 2 ||
+      length(-1) % 8 != 0 || length(-1) > AttentionLaunch::kWidest || output.numel() > INT32_MAX ||
+      !is_hopper(output.device()))
+    return false;
+  attend({storage_of(dtype), *queries, *keys, *values, *bias, *results, length(-2),
+          static_cast<int>(attention.keys.size(-2)), length(-1), Divider(length(-3)),
+          Divider(length(-4)), Divider(attention.bias.defined() ? attention.bias.size(-4) : 1),
+          static_cast<uint32_t>(output.dim() > 4 ? length(0) : 1),
+          static_cast<float>(attention.scale)},
+         c10::cuda::getCurrentCUDAStream());
   C10_CUDA_KERNEL_LAUNCH_CHECK();
   return true;
 }

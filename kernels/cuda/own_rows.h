@@ -8,5 +8,6 @@ namespace jostle::cuda {
 
 bool normalise_rows(const LayerNorm& norm);
 bool rotate_rows(const Rotation& rotation);
+bool attend_to_rows(const Attention& attention);
 
 }  // namespace jostle::cuda

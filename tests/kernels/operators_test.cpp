@@ -3,6 +3,7 @@
 
 #include <ATen/CPUGeneratorImpl.h>
 #include <ATen/ops/equal.h>
+#include <ATen/ops/gelu.h>
 #include <ATen/ops/layer_norm.h>
 #include <ATen/ops/randn.h>
 
@@ -69,7 +70,9 @@ Convolution random_convolution(unsigned seed) {
   const int trials = draw.among({1, 3});
   const bool is_stem = seed % 4 == 0;
   const bool by_channel = seed % 8 == 1;
-  const int inputs = is_stem ? draw.among({1, 3, 3, 4}) : draw.among({8, 24, 64, 136});
+  const int inputs = is_stem          ? draw.among({1, 3, 3, 4})
+                     : seed % 16 == 9 ? draw.among({6, 58, 134})
+                                      : draw.among({8, 24, 64, 136});
   const int outputs = by_channel ? inputs : draw.among({8, 10, 32, 64, 96, 160, 264});
   const int side =
       is_stem ? draw.among({3, 4, 5, 7}) : draw.among({1, 1, 3, 3, 5, by_channel ? 7 : 3});
@@ -292,13 +295,14 @@ DEVICE_TEST("rule 6: in fp32, a convolution sees every bit of each weight and in
 }
 
 DEVICE_TEST("linear layers and layer norms take stacks and plain tensors alike") {
-  for (unsigned seed = 0; seed < 40; ++seed) {
+  for (unsigned seed = 0; seed < 56; ++seed) {
     Draw draw(seed);
     const int trials = draw.among({1, 3});
     const int width = draw.among({6, 96, 768, 1280});
     const int outputs = draw.among({10, 200});
     const int rows = seed < 12 ? 77 : 300;
     const bool is_plain = seed >= 16;
+    const bool has_gelu = seed >= 40;
     const Arithmetic arithmetic = kArithmetics[device == "cpu" ? 0 : seed % 4];
     const auto drawn = [&](const std::vector<int64_t>& sizes) {
       return draw.tensor(sizes, trials).to(arithmetic.dtype);
@@ -312,14 +316,15 @@ DEVICE_TEST("linear layers and layer norms take stacks and plain tensors alike")
       while (tensor.dim() < 4) tensor = tensor.unsqueeze(1);
       return tensor;
     };
-    const at::Tensor exact = at::layer_norm(as_stack(0, 3), width)
-                                 .mul(as_stack(1, 1))
-                                 .add(as_stack(2, 1))
-                                 .matmul(as_stack(3, 2).mT())
-                                 .add(as_stack(4, 1))
-                                 .mul(is_plain ? as_stack(6, 1).new_ones(1) : as_stack(6, 1))
-                                 .add(as_stack(5, 3))
-                                 .clamp_min(is_plain ? -INFINITY : 0);
+    at::Tensor exact = at::layer_norm(as_stack(0, 3), width)
+                           .mul(as_stack(1, 1))
+                           .add(as_stack(2, 1))
+                           .matmul(as_stack(3, 2).mT())
+                           .add(as_stack(4, 1))
+                           .mul(is_plain ? as_stack(6, 1).new_ones(1) : as_stack(6, 1))
+                           .add(as_stack(5, 3))
+                           .clamp_min(is_plain ? -INFINITY : 0);
+    if (has_gelu) exact = at::gelu(exact, "tanh");
     const at::Tensor actual = result_on(device, arithmetic.tf32, [&](at::Device place) {
       const auto on = [&](int i) { return given[i].to(place); };
       return fused_linear(
@@ -328,7 +333,9 @@ DEVICE_TEST("linear layers and layer norms take stacks and plain tensors alike")
            .bias = on(4),
            .residual = on(5),
            .norm = {.gain = is_plain ? at::Tensor() : on(6)},
-           .activation = is_plain ? Activation::kNone : Activation::kRelu},
+           .activation = has_gelu   ? Activation::kGeluTanh
+                         : is_plain ? Activation::kNone
+                                    : Activation::kRelu},
           3);
     });
     CAPTURE(seed);
@@ -382,6 +389,43 @@ DEVICE_TEST("rotary embeddings take heads as they lie in a wider tensor, and bro
     });
     CAPTURE(seed);
     CHECK(error_of(actual, heads.mul(cosines).add(turned.mul(sines))) < arithmetic.tolerance);
+  }
+}
+
+DEVICE_TEST("attention with a repeating bias is as accurate as its precision") {
+  for (unsigned seed = 0; seed < (device == "cpu" ? 12U : 96U); ++seed) {
+    Draw draw(seed);
+    const int trials = draw.among({1, 3});
+    const int width = draw.among({8, 12, 32, 40, 64, 128});
+    const int keys = draw.among({5, 49, 64, 150});
+    const int queries = draw.among({keys, 3});
+    const Arithmetic arithmetic = kArithmetics[2 + seed % 2];
+    const at::Tensor packed = draw.tensor({4, keys, 3, 2, width}, trials).to(arithmetic.dtype);
+    at::Tensor bias;
+    if (seed % 3 != 0) {
+      bias =
+          draw.tensor({draw.among({1, 2, 4}), draw.among({1, 2}), draw.among({1, queries}), keys},
+                      trials)
+              .to(arithmetic.dtype);
+      bias.narrow(-1, 0, keys / 2).fill_(seed % 3 == 1 ? -INFINITY : 0.5);
+    }
+    const auto part = [](const at::Tensor& all, int which) {
+      return all.select(-3, which).transpose(-3, -2);
+    };
+    const at::Tensor wide = packed.to(at::kDouble);
+    at::Tensor scores =
+        part(wide, 0).narrow(-2, 0, queries).matmul(part(wide, 1).mT()).div(std::sqrt(width));
+    if (bias.defined()) scores = scores.add(bias.tile({4 / bias.size(-4), 1, 1, 1}));
+    const at::Tensor actual = result_on(device, false, [&](at::Device place) {
+      const at::Tensor all = packed.to(place);
+      return attend({.queries = part(all, 0).narrow(-2, 0, queries),
+                     .keys = part(all, 1),
+                     .values = part(all, 2),
+                     .bias = bias.defined() ? bias.to(place) : bias,
+                     .scale = 1 / std::sqrt(width)});
+    });
+    CAPTURE(seed);
+    CHECK(error_of(actual, scores.softmax(-1).matmul(part(wide, 2))) < arithmetic.tolerance);
   }
 }
 

@@ -36,6 +36,7 @@ TEST_CASE("concatenations, gates, shortcuts, layer scales and transposed weights
     CHECK(count("jostle::empty_images") == 1);
     CHECK(count("jostle::convolutions") == 1);
     CHECK(count("jostle::rotation") == 2);
+    CHECK(count("aten::contiguous") == 1);  // the channel shuffle's is gone
     CHECK(given("gate") == 1);
   }
 }

@@ -133,11 +133,13 @@ class RandomBlocks(nn.Module):
 
     def forward(self, images):
         x = self.grow(self.stem(images))
+        x = x.view(-1, 4, 10, 8, 8).transpose(1, 2).contiguous().view(x.shape)
         pooled = F.avg_pool2d(self.narrow(self.squeeze(x) * x), 2)
         wide = (self.widen(pooled) + self.shortcut(x)).relu()
         x = self.follow(wide) * wide[:, :WIDTH].sigmoid()
         x = self.scale * self.mix(x.permute(0, 2, 3, 1)).permute(0, 3, 1, 2) + x
         x = self.rms_norm(F.pad(x.flatten(2).transpose(1, 2).contiguous(), (0, 0)))
+        x = x.roll(3, -1 if self.near_miss else 1)
         heads = torch.addmm(self.bias, x.view(-1, WIDTH), self.attend).view(*x.shape[:2], -1)
         query, key, value = heads[:, None].split(WIDTH, -1)
         x = F.scaled_dot_product_attention(

@@ -1,5 +1,7 @@
 """Models that people have, small, against eager PyTorch: clean, and on a replayed trial."""
 
+import re
+
 import jostle
 import networks
 import pytest
@@ -112,6 +114,7 @@ ARCHITECTURES = {
     "gru": (lambda: Recurrent(nn.GRU), ids),
     "regions": (Regions, ids),
     "bert": text("SequenceClassification", "bert", intermediate_size=64, num_labels=6),
+    "eager_bert": text("MaskedLM", "bert", intermediate_size=64, attn_implementation="eager"),
     "distilbert": text("MaskedLM", "distilbert", hidden_dim=64),
     "gpt2": text("CausalLM", "gpt2"),
     "llama": text("CausalLM", "llama", intermediate_size=64, num_key_value_heads=1),
@@ -186,3 +189,27 @@ def test_sixteen_bits_keep_the_steps_that_a_model_does_in_fp32(
         score={"task": "regression"},
     )
     assert run.rows()[1]["loss"] ** 0.5 < limit * expected.std()
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("name", ["swin", "llama", "eager_bert", "shufflenet"])
+def test_sixteen_bit_rewrites_follow_the_plain_executor(space, device, name):
+    make_model, make_inputs = ARCHITECTURES[name]
+    model, inputs = networks.build(make_model), make_inputs()
+    inputs.pop("attention_mask" if name == "llama" else "", None)
+    for key, weight in model.named_parameters():
+        # Untrained attention is nearly uniform, which would hide a fault in it.
+        weight *= 40 if "bias_table" in key else 8 if re.search("q(kv|uery|_)|k(ey|_)", key) else 1
+    path = jostle.export(model, inputs.get("inputs", inputs), space.fresh(".pt2"))
+    expected = model(inputs["inputs"]) if "inputs" in inputs else model(**inputs).logits
+    files = path, space.data(**inputs, labels=expected), device
+    keys = {
+        "perturb": [{"kind": "gaussian", "sigma": 0.2, "targets": "*"}],
+        "score": {"task": "regression"},
+    }
+    plain = space.run(*files, **keys, run={"precision": "fp32", "rewrites": False})
+    for lockstep in (1, 2):
+        fast = space.run(*files, **keys, run={"precision": "fp16", "lockstep": lockstep})
+        assert fast.summary["clean"]["loss"] ** 0.5 < 5e-3 * expected.square().mean().sqrt()
+        for row, wanted in zip(fast.rows(), plain.rows(), strict=True):
+            assert row["loss"] == pytest.approx(wanted["loss"], rel=0.02)

@@ -7,6 +7,7 @@
 #include <array>
 
 #include "kernels/cuda/hopper/prologue.cuh"
+#include "kernels/cuda/hopper/warp_products.cuh"
 
 namespace jostle::cuda {
 
@@ -32,25 +33,6 @@ __host__ __device__ int depth_of(const Layer& layer) { return layer.taps() * lay
 Tiling tiling_of(const Layer& layer) {
   return {Divider(ceil_div(depth_of(layer) * bytes_of(layer.storage), 64)),
           ceil_div(layer.outputs, kTile)};
-}
-
-// Adds [16, k] × [8, k]ᵀ, where k is half of each lane's vectors.
-template <Math kMath>
-__device__ __forceinline__ void multiply_in_warp(float* upper_sums, float* lower_sums,
-                                                 const uint32_t* upper, const uint32_t* lower,
-                                                 const uint32_t* weights) {
-#define JOSTLE_MMA(types)                                                                    \
-  asm("mma.sync.aligned." types ".f32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};" \
-      : "+f"(upper_sums[0]), "+f"(upper_sums[1]), "+f"(lower_sums[0]), "+f"(lower_sums[1])   \
-      : "r"(upper[0]), "r"(lower[0]), "r"(upper[1]), "r"(lower[1]), "r"(weights[0]),         \
-        "r"(weights[1]))
-  if constexpr (kMath == Math::kFp16) {
-    JOSTLE_MMA("m16n8k16.row.col.f32.f16.f16");
-  } else if constexpr (kMath == Math::kBf16) {
-    JOSTLE_MMA("m16n8k16.row.col.f32.bf16.bf16");
-  } else {
-    JOSTLE_MMA("m16n8k8.row.col.f32.tf32.tf32");
-  }
 }
 
 // Where one value of a window lies.
