@@ -102,8 +102,9 @@ __device__ __forceinline__ void activate(Lanes<float, N>& values, Activation act
 
 // Takes the sums of kChannels channels in each of kPixels pixels to the output. A pixel is numbered
 // within its trial, and is skipped if it is negative. Channels that fill several vectors lie four
-// vectors apart, so that four neighbouring lanes write whole sectors.
-template <class T, int kChannels, int kPixels>
+// vectors apart, so that four neighbouring lanes write whole sectors. kRun channels move in one
+// access.
+template <class T, int kChannels, int kPixels, int kRun = std::min(kChannels, kVectorSize<T>)>
 class Outlet {
  public:
   // The residuals are asked for here, so that they can arrive while the sums are made.
@@ -139,11 +140,13 @@ class Outlet {
   }
 
  private:
-  static constexpr int kRun = std::min(kChannels, kVectorSize<T>);
   static constexpr int kRuns = kPixels * kChannels / kRun;
   using Run = Pack<T, kRun>;
 
-  __device__ static int offset_of(int run) { return 4 * (run * kRun % kChannels); }
+  __device__ static int offset_of(int run) {
+    const int channel = run * kRun % kChannels;
+    return 4 * channel - 3 * (channel % kVectorSize<T>);
+  }
   __device__ int pixel_of(int run) const { return pixels_[run * kRun / kChannels]; }
   __device__ bool is_wanted(int run) const {
     return pixel_of(run) >= 0 && channel_ + offset_of(run) < layer_.outputs;

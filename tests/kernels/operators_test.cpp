@@ -49,8 +49,9 @@ class Draw {
 // Shapes for the kernels that keep their weights in shared memory, and what may come before them.
 void make_narrow(Convolution& layer, Draw& draw, int trials, bool pointwise) {
   const int inputs =
-      pointwise ? draw.among({16, 24, 64, 144, 328}) : draw.among({8, 32, 64, 72, 128});
-  const int outputs = pointwise ? draw.among({16, 40, 96, 128, 264}) : draw.among({16, 32, 40, 64});
+      pointwise ? draw.among({16, 24, 58, 64, 116, 144, 328}) : draw.among({8, 32, 64, 72, 128});
+  const int outputs =
+      pointwise ? draw.among({16, 40, 58, 96, 116, 128, 264}) : draw.among({16, 32, 40, 64});
   const int side = pointwise ? 1 : 3;
   const int samples = draw.among({1, 2, 5});
   layer.input =
@@ -141,7 +142,7 @@ constexpr Arithmetic kExact{at::kDouble};
 
 // On the CPU this tests the stacks and the layouts, since ATen does the arithmetic.
 DEVICE_TEST("fused convolutions of any shape are as accurate as their precision") {
-  for (unsigned seed = 0; seed < (device == "cpu" ? 24U : 240U); ++seed) {
+  for (unsigned seed = 0; seed < (device == "cpu" ? 24U : 280U); ++seed) {
     for (const Arithmetic& arithmetic : std::span(kArithmetics).first(device == "cpu" ? 1 : 4)) {
       const Convolution layer = moved(random_convolution(seed), at::kCPU, arithmetic.dtype);
       const std::string described =

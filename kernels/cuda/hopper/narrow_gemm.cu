@@ -1,6 +1,6 @@
 // A 1×1 convolution of few channels, or a small first one. Memory bounds these, and the copy engine
-// is slow on short rows. So the weights stay in shared memory, and each warp takes 32 pixels from
-// global memory straight to its registers and back.
+// is slow on short rows and cannot read unaligned ones. So the weights stay in shared memory, and
+// each warp takes 32 pixels from global memory straight to its registers and back.
 //
 // The order of a sum is free, so each lane's 16 bytes of a row serve as they come.
 #include <algorithm>
@@ -18,7 +18,8 @@ constexpr int kTile = 32;  // pixels, and output channels
 constexpr int kMostWeightBytes = 40 << 10;
 constexpr int kMostGathered = 32;  // values in the window of a first convolution
 
-enum class Source : uint8_t { kPlain, kPrepared, kGathered };
+// kPairs is for rows of an even length that are no whole number of vectors.
+enum class Source : uint8_t { kPlain, kPrepared, kGathered, kPairs };
 
 struct Tiling {
   Divider steps;  // of 64 bytes along a row
@@ -33,6 +34,26 @@ __host__ __device__ int depth_of(const Layer& layer) { return layer.taps() * lay
 Tiling tiling_of(const Layer& layer) {
   return {Divider(ceil_div(depth_of(layer) * bytes_of(layer.storage), 64)),
           ceil_div(layer.outputs, kTile)};
+}
+
+bool needs_pairs(const Layer& layer) {
+  return (layer.inputs | layer.outputs) * bytes_of(layer.storage) % 16 != 0;
+}
+
+// The first `count` values from `first` on, and then zeros.
+template <Source kSource, class T>
+__device__ __forceinline__ Vector<T> vector_at(const T* first, int count) {
+  Vector<T> vector{};
+  if constexpr (kSource == Source::kPairs) {
+#pragma unroll
+    for (int i = 0; i < 4; ++i) {
+      if (i * kVectorSize<T> / 4 < count)
+        vector.words[i] = reinterpret_cast<const uint32_t*>(first)[i];
+    }
+  } else if (count > 0) {
+    vector = Vector<T>::at(first);
+  }
+  return vector;
 }
 
 // Where one value of a window lies.
@@ -67,7 +88,7 @@ __global__ void __launch_bounds__(32 * kWarps, kMath == Math::kTf32 ? 4 : 5)
     if constexpr (kSource == Source::kGathered) {
       return Gathered<T>([&](int i) { return i < count; }, [&](int i) { return row + i; }).packed();
     } else {
-      return count > 0 ? Vector<T>::at(row) : Vector<T>{};
+      return vector_at<kSource>(row, count);
     }
   };
   copy_in_block(tiling.vectors(), read_weights, [&](uint32_t index, const Vector<T>& vector) {
@@ -117,8 +138,8 @@ __global__ void __launch_bounds__(32 * kWarps, kMath == Math::kTf32 ? 4 : 5)
                 Gathered<T>([&](int k) { return (taps[first + k].needs & missing[i]) == 0; },
                             [&](int k) { return stepped(rows[i], taps[first + k].offset, 1); })
                     .packed();
-          } else if (first < depth) {
-            inputs[i] = Vector<T>::at(rows[i] + first);
+          } else {
+            inputs[i] = vector_at<kSource>(rows[i] + first, depth - first);
           }
         }
 #pragma unroll
@@ -144,31 +165,36 @@ __global__ void __launch_bounds__(32 * kWarps, kMath == Math::kTf32 ? 4 : 5)
         }
       }
       const int channel = slab * kTile + lane % 4 * kSize;
-      Outlet<T, 8, 4>(layer, trial, pixels, channel).store(sums, affines + channel);
+      Outlet<T, 8, 4, kSource == Source::kPairs ? 2 : kSize>(layer, trial, pixels, channel)
+          .store(sums, affines + channel);
     }
   }
 }
 
 template <Math kMath>
 auto kernel_for(const Layer& layer) {
-  return layer.inputs <= 4  ? convolve_narrow<kMath, Source::kGathered>
-         : layer.prepares() ? convolve_narrow<kMath, Source::kPrepared>
-                            : convolve_narrow<kMath, Source::kPlain>;
+  return layer.inputs <= 4    ? convolve_narrow<kMath, Source::kGathered>
+         : layer.prepares()   ? convolve_narrow<kMath, Source::kPrepared>
+         : needs_pairs(layer) ? convolve_narrow<kMath, Source::kPairs>
+                              : convolve_narrow<kMath, Source::kPlain>;
 }
 
 }  // namespace
 
 bool suits_narrow_gemm(const Layer& layer) {
-  if (layer.splits() || layer.pools || !layer.has_outlet() ||
-      tiling_of(layer).vectors() * 16 > kMostWeightBytes)
+  if (layer.splits() || layer.pools || tiling_of(layer).vectors() * 16 > kMostWeightBytes)
     return false;
   if (layer.inputs <= 4) {
-    return depth_of(layer) <= kMostGathered && layer.outputs <= 2 * kTile && !layer.prepares() &&
-           layer.window.dilation == Extent{1, 1} &&
+    return layer.has_outlet() && depth_of(layer) <= kMostGathered && layer.outputs <= 2 * kTile &&
+           !layer.prepares() && layer.window.dilation == Extent{1, 1} &&
            std::max(layer.window.size.height, layer.window.size.width) < 15;
   }
-  return layer.is_pointwise() && layer.inputs * bytes_of(layer.storage) % 16 == 0 &&
-         std::min(layer.inputs, layer.outputs) * bytes_of(layer.storage) < 64;
+  if (!layer.is_pointwise()) return false;
+  if (needs_pairs(layer)) {
+    return !layer.prepares() && layer.area.divisor() > 1 &&
+           (layer.inputs | layer.input_stride | layer.outputs | layer.output_stride) % 2 == 0;
+  }
+  return layer.has_outlet() && std::min(layer.inputs, layer.outputs) * bytes_of(layer.storage) < 64;
 }
 
 void narrow_gemm(const Layer& layer, cudaStream_t stream) {
