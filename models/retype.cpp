@@ -1,10 +1,12 @@
 #include "models/retype.h"
 
+#include <map>
+
 #include "kernels/backend.h"
 #include "models/aliases.h"
 #include "models/aten_nodes.h"
-#include "models/patterns.h"
 #include "models/precision.h"
+#include "models/taps.h"
 
 namespace jostle {
 namespace {
@@ -31,11 +33,13 @@ std::vector<bool> kept_in_fp32(const Graph& graph) {
   }
   std::vector<bool> may_stay(graph.values.size());
   for (const Node& node : graph.nodes) {
+    // Activation faults strike the dtype that the study runs in.
+    if (node.autocast || node.is({kTapOperator})) continue;
     const bool is_wide = casts_to_named_dtype(node) ||
                          std::ranges::all_of(floats_among(node.inputs(), graph),
                                              [&](ValueId input) { return may_stay[input]; });
     for (const ValueId result : node.results) {
-      may_stay[result] = is_wide && !node.autocast && graph.values[result].dtype == at::kFloat &&
+      may_stay[result] = is_wide && graph.values[result].dtype == at::kFloat &&
                          !written[roots[result]] && result != graph.outputs[0];
     }
   }
