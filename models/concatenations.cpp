@@ -1,10 +1,13 @@
 #include "models/concatenations.h"
 
+#include <ATen/ops/cat.h>
+
 #include <set>
 
 #include "kernels/operators.h"
 #include "models/aten_nodes.h"
 #include "models/convolution_node.h"
+#include "models/lockstep.h"
 #include "models/patterns.h"
 
 namespace jostle {
@@ -21,6 +24,22 @@ Node empty_images_node(const Value& images, int64_t trials, ValueId result) {
           .results = {result},
           .run = run,
           .makes_stack = true};
+}
+
+bool joins_images(const Node& cat, const Graph& graph) {
+  return cat.is({"aten::cat", "aten::concat"}) && !cat.autocast && cat.constant("dim").isInt() &&
+         (cat.constant("dim").toInt() + 4) % 4 == 1 &&
+         std::ranges::all_of(cat.inputs(),
+                             [&](ValueId part) { return is_known_image(graph.values[part]); });
+}
+
+// Under vmap, the result would not be channels-last.
+void join_in_channels_last(Stack& stack) {
+  std::vector<at::Tensor> parts = stack[0].toTensorVector();
+  const at::Tensor widest = std::ranges::max(parts, {}, &at::Tensor::dim);
+  for (at::Tensor& part : parts)
+    part = (part.dim() < widest.dim() ? repeated(part, widest.size(0)) : part).movedim(-3, -1);
+  stack = {at::cat(parts, -1).movedim(-1, -3)};
 }
 
 class Concatenations {
@@ -48,14 +67,11 @@ class Concatenations {
   }
 
   bool joins_channels(const Node& cat) const {
-    if (!cat.is({"aten::cat", "aten::concat"}) || cat.autocast || !cat.constant("dim").isInt() ||
-        (cat.constant("dim").toInt() + 4) % 4 != 1)
-      return false;
     constexpr int64_t kChannelsPerVector = 8;
-    return std::ranges::all_of(cat.inputs(), [&](ValueId part) {
-      return is_known_image(graph_.values[part]) && channels_of(part) % kChannelsPerVector == 0 &&
-             graph_.values[part].dtype == graph_.values[cat.results[0]].dtype;
-    });
+    return joins_images(cat, graph_) && std::ranges::all_of(cat.inputs(), [&](ValueId part) {
+             return channels_of(part) % kChannelsPerVector == 0 &&
+                    graph_.values[part].dtype == graph_.values[cat.results[0]].dtype;
+           });
   }
 
   // A part that is a concatenation itself counts as its own parts.
@@ -150,6 +166,15 @@ class Concatenations {
 void write_into_concatenations(Graph& graph, int64_t trials) {
   // A write to a part or to the whole would show in the other.
   if (std::ranges::none_of(graph.nodes, &Node::writes)) Concatenations(graph, trials).rewrite();
+  const auto makers = makers_of(graph);
+  for (Node& cat : graph.nodes) {
+    if (!joins_images(cat, graph) || std::ranges::none_of(cat.inputs(), [&](ValueId part) {
+          return makers[part] != nullptr && makers[part]->is({kFusedConvolution});
+        }))
+      continue;
+    cat.run = join_in_channels_last;
+    cat.takes_stacks = true;
+  }
 }
 
 }  // namespace jostle

@@ -5,7 +5,8 @@
 namespace jostle {
 
 // Lets fused convolutions write straight into a concatenation along channels. Concatenations of
-// some of its parts, such as DenseNet grows, become views of it. `trials` run in lockstep.
+// some of its parts, such as DenseNet grows, become views of it. Those that must copy stay
+// channels-last. `trials` run in lockstep.
 void write_into_concatenations(Graph& graph, int64_t trials);
 
 }  // namespace jostle
