@@ -10,13 +10,14 @@ namespace jostle::test {
 
 namespace {
 
-Graph compiled_blocks(int seed) {
+Graph compiled(const std::string& name, Precision precision) {
   Plan plan;
-  plan.precision = Precision::kFp32;
+  plan.precision = precision;
   plan.rewrites = true;
-  return compile(load_model(fixture(concat("blocks_", seed, ".pt2"))),
-                 {.plan = plan, .output = 0, .gain = 1});
+  return compile(load_model(fixture(name + ".pt2")), {.plan = plan, .output = 0, .gain = 1});
 }
+
+Graph compiled_blocks(int seed) { return compiled(concat("blocks_", seed), Precision::kFp32); }
 
 TEST_CASE("concatenations, gates, shortcuts, layer scales and transposed weights are all fused") {
   for (int seed = 0; seed < 3; ++seed) {
@@ -36,7 +37,7 @@ TEST_CASE("concatenations, gates, shortcuts, layer scales and transposed weights
     CHECK(count("jostle::empty_images") == 1);
     CHECK(count("jostle::convolutions") == 1);
     CHECK(count("jostle::rotation") == 2);
-    CHECK(count("aten::contiguous") == 1);  // the channel shuffle's is gone
+    CHECK(count("aten::contiguous") == 0);  // the channel shuffle had one
     CHECK(given("gate") == 1);
   }
 }
@@ -50,6 +51,15 @@ TEST_CASE("attention keeps its mask unless that is open or causal whatever the d
     CAPTURE(seed);
     CHECK((attention->value("attn_mask") == kNoValue) == (seed < 2));
     CHECK(attention->constant("is_causal").toBool() == (seed == 0));
+  }
+}
+
+TEST_CASE("spelled-out attention is joined, and keys are shared, in 16 bits only") {
+  for (const Precision precision : {Precision::kFp32, Precision::kFp16, Precision::kBf16}) {
+    const Graph graph = compiled("attentive", precision);
+    const int joined = precision == Precision::kFp32 ? 0 : 1;
+    CHECK(std::ranges::count(graph.nodes, "jostle::attention", &Node::op) == joined);
+    CHECK(std::ranges::count(graph.nodes, "aten::expand", &Node::op) == 1 - joined);
   }
 }
 

@@ -76,6 +76,8 @@ def main(folder):
         blocks = networks.build(lambda seed=seed: RandomBlocks(seed))
         networks.export(blocks, [images], folder / f"blocks_{seed}.pt2", batch=2)
 
+    networks.export(networks.build(networks.Attentive), [images], folder / "attentive.pt2", batch=2)
+
     tokens = networks.tokens()
     networks.export(networks.build(networks.Language), tokens.values(), folder / "language.pt2")
     save_file(tokens, folder / "language.safetensors")

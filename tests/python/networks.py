@@ -128,6 +128,20 @@ class Picky(nn.Module):
         return self.fc(x) + self.fc.weight[self.fc.weight > 0].sum() * x
 
 
+class Attentive(nn.Module):
+    """Attention spelled out with a bias, and then with keys that two heads share."""
+
+    def __init__(self):
+        super().__init__()
+        self.bias = nn.Parameter(torch.randn(4, 12, 12))
+
+    def forward(self, images):
+        x = images.reshape(-1, 4, 12, 16)
+        x = (x * 0.25 @ x.transpose(-2, -1) + self.bias).softmax(-1) @ x
+        shared = x[:, :2].unsqueeze(2).expand(-1, 2, 2, 12, 16).reshape(x.shape)
+        return F.scaled_dot_product_attention(x, shared, shared).mean((1, 2))
+
+
 def build(kind):
     torch.manual_seed(0)
     return randomise_norms(kind())

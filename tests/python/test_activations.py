@@ -90,3 +90,24 @@ def test_token_ids_cannot_be_targeted_but_their_embedding_can(space, device):
     perturb = [{**noise, "on": "output", "modules": "embed"}]
     run = space.run("language", device=device, perturb=perturb, run={"batch": 4})
     assert run.rows()[0]["changed_activations"] == networks.tokens()["input_ids"].numel() * 16
+
+
+class Widening(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.squash, self.head = torch.nn.Tanh(), torch.nn.Linear(8, 4)
+
+    def forward(self, rows):
+        return self.head(self.squash(rows.float()).type_as(rows))
+
+
+def test_faults_between_casts_strike_the_dtype_of_the_run(space):
+    model, rows = Widening(), torch.randn(6, 8)
+    run = space.run(
+        space.model(model, rows),
+        space.data(inputs=rows, labels=model.head(-2 * rows.tanh())),
+        perturb=[{"kind": "scale", "factor": -2, "on": "output", "modules": "squash"}],
+        run={"precision": "fp16"},
+        score={"task": "regression"},
+    )
+    assert run.rows()[0]["loss"] < 1e-5 < 0.1 < run.summary["clean"]["loss"]
