@@ -1,7 +1,6 @@
 #include "models/aliases.h"
 
 #include <numeric>
-#include <set>
 
 #include "models/aten_nodes.h"
 
@@ -48,16 +47,22 @@ std::vector<ValueId> alias_roots(const Graph& graph) {
   return roots;
 }
 
-void copy_written_sources(Graph& graph) {
+std::vector<bool> written_values(const Graph& graph) {
   const auto roots = alias_roots(graph);
-  std::set<ValueId> written;
+  std::vector<bool> written(roots.size());
   for (const Node& node : graph.nodes) {
-    for (const ValueId value : node.written()) written.insert(roots[value]);
+    for (const ValueId value : node.written()) written[roots[value]] = true;
   }
+  for (size_t value = 0; value < roots.size(); ++value) written[value] = written[roots[value]];
+  return written;
+}
+
+void copy_written_sources(Graph& graph) {
+  const auto written = written_values(graph);
   std::vector<ValueId> sources = graph.inputs;
   for (const WeightUse& weight : graph.weights) sources.push_back(weight.value);
   for (const ValueId source : sources) {
-    if (!written.contains(roots[source])) continue;
+    if (!written[source]) continue;
     const ValueId copy = graph.add(graph.values[source]);
     graph.replace_uses(source, copy);
     graph.nodes.insert(graph.nodes.begin(),

@@ -9,6 +9,9 @@ namespace jostle {
 // For each value, the earliest value that it may share memory with.
 std::vector<ValueId> alias_roots(const Graph& graph);
 
+// For each value, whether a node may write to its memory.
+std::vector<bool> written_values(const Graph& graph);
+
 // Gives each forward pass its own copy of any weight or input that the graph writes to.
 void copy_written_sources(Graph& graph);
 

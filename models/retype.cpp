@@ -26,11 +26,7 @@ std::vector<ValueId> floats_among(std::vector<ValueId> values, const Graph& grap
 // x.float() and a cast back. In an fp32 export the two casts look alike. So a value stays in fp32
 // if it comes from casts and constants alone, and leads to another cast.
 std::vector<bool> kept_in_fp32(const Graph& graph) {
-  const auto roots = alias_roots(graph);
-  std::vector<bool> written(graph.values.size());
-  for (const Node& node : graph.nodes) {
-    for (const ValueId value : node.written()) written[roots[value]] = true;
-  }
+  const auto written = written_values(graph);
   std::vector<bool> may_stay(graph.values.size());
   for (const Node& node : graph.nodes) {
     // Activation faults strike the dtype that the study runs in.
@@ -39,8 +35,8 @@ std::vector<bool> kept_in_fp32(const Graph& graph) {
                          std::ranges::all_of(floats_among(node.inputs(), graph),
                                              [&](ValueId input) { return may_stay[input]; });
     for (const ValueId result : node.results) {
-      may_stay[result] = is_wide && graph.values[result].dtype == at::kFloat &&
-                         !written[roots[result]] && result != graph.outputs[0];
+      may_stay[result] = is_wide && graph.values[result].dtype == at::kFloat && !written[result] &&
+                         result != graph.outputs[0];
     }
   }
   std::vector<bool> kept(graph.values.size());
