@@ -1,6 +1,7 @@
 #include "models/attention_masks.h"
 
 #include <ATen/ops/equal.h>
+#include <ATen/ops/ones.h>
 
 #include "models/aliases.h"
 #include "models/executor.h"
@@ -49,6 +50,17 @@ MaskKind kind_of(const Graph& graph, ValueId mask) {
   return is_causal ? MaskKind::kCausal : MaskKind::kOther;
 }
 
+// Without a mask, LibTorch's CPU kernel can turn a row of NaN scores into zeros.
+void mask_again_on_cpu(Node& attention) {
+  attention.run = [run = std::move(attention.run)](Stack& stack) {
+    if (const at::Tensor queries = stack[0].toTensor(); queries.is_cpu()) {
+      const at::Tensor open = at::ones({queries.size(-2), stack[1].toTensor().size(-2)}, at::kBool);
+      stack[3] = std::exchange(stack[5], false).toBool() ? open.tril() : open;
+    }
+    run(stack);
+  };
+}
+
 }  // namespace
 
 void drop_plain_attention_masks(Graph& graph) {
@@ -60,6 +72,7 @@ void drop_plain_attention_masks(Graph& graph) {
     if (mask == kNoValue) continue;
     if (!kinds.contains(mask)) kinds[mask] = kind_of(graph, mask);
     if (kinds[mask] == MaskKind::kOther) continue;
+    mask_again_on_cpu(attention);
     argument_of(attention, "attn_mask").items = {{}};
     if (kinds[mask] == MaskKind::kCausal)
       argument_of(attention, "is_causal").items = {{kNoValue, true}};

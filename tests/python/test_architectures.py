@@ -213,3 +213,30 @@ def test_sixteen_bit_rewrites_follow_the_plain_executor(space, device, name):
         assert fast.summary["clean"]["loss"] ** 0.5 < 5e-3 * expected.square().mean().sqrt()
         for row, wanted in zip(fast.rows(), plain.rows(), strict=True):
             assert row["loss"] == pytest.approx(wanted["loss"], rel=0.02)
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("name", ["swin", "llama", "eager_bert", "distilbert", "gpt2"])
+def test_attention_rewrites_hide_no_nan_or_inf(space, device, name):
+    make_model, make_inputs = ARCHITECTURES[name]
+    model, inputs = networks.build(make_model), make_inputs()
+    # The masks that a model then makes itself are those that a rewrite drops.
+    inputs.pop("attention_mask", None)
+    path = jostle.export(model, inputs.get("inputs", inputs), space.fresh(".pt2"))
+    outputs = model(inputs["inputs"]) if "inputs" in inputs else model(**inputs).logits
+    files = path, space.data(**inputs, labels=outputs), device
+    rate = 0.4 / sum(weight.numel() for weight in model.parameters())
+    table = {"values": [1, "nan", "inf"], "probabilities": ["rest", rate, rate]}
+    keys = {
+        "trials": 60,
+        "perturb": [{"kind": "table", **table, "targets": "*"}],
+        "score": {"task": "regression"},
+    }
+
+    def nonfinite(**settings):
+        run = space.run(*files, **keys, run={"precision": "fp16", **settings})
+        return [row["nonfinite"] for row in run.rows()]
+
+    plain = nonfinite(rewrites=False)
+    assert min(plain) == 0 < max(plain)
+    assert nonfinite(lockstep=1) == nonfinite(lockstep=2) == plain
