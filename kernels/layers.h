@@ -140,6 +140,9 @@ struct Attention {
   at::Tensor bias;
   at::Tensor output;
   double scale;
+  // Only attend_in_one_kernel() takes these, or keys and values that serve several heads each.
+  bool causal = false;
+  bool zeroes_empty_rows = false;  // whose scores are all -Inf, and whose softmax is NaN
 };
 
 }  // namespace jostle

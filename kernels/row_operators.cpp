@@ -77,8 +77,8 @@ at::Tensor rotate(const at::Tensor& input, const at::Tensor& cosines, const at::
   return input.mul(cosines).addcmul(at::cat({halves[1].neg(), halves[0]}, -1), sines);
 }
 
-at::Tensor attend(Attention attention) {
-  auto& [queries, keys, values, bias, output, scale] = attention;
+at::Tensor attend_in_one_kernel(Attention attention) {
+  auto& [queries, keys, values, bias, output, scale, causal, zeroes_empty_rows] = attention;
   if (bias.defined() && bias.stride(-1) != 1) bias = bias.contiguous();
   // Heads lie side by side, as the layer that follows wants them.
   std::vector<int64_t> sizes{queries.size(-4), queries.size(-2), queries.size(-3),
@@ -87,9 +87,12 @@ at::Tensor attend(Attention attention) {
     if (operand.dim() > std::ssize(sizes)) sizes.insert(sizes.begin(), operand.size(0));
   }
   output = at::empty(sizes, queries.options()).transpose(-3, -2);
-  if (backend_of(queries.device()).attend(attention)) return output;
+  return backend_of(queries.device()).attend(attention) ? output : at::Tensor();
+}
 
-  output.reset();
+at::Tensor attend(const Attention& attention) {
+  if (at::Tensor fused = attend_in_one_kernel(attention); fused.defined()) return fused;
+  const auto& [queries, keys, values, bias, output, scale, causal, zeroes_empty_rows] = attention;
   at::Tensor scores = queries.mul(scale).matmul(keys.mT());
   if (bias.defined())
     scores = scores.unflatten(-4, {-1, bias.size(-4)}).add(bias.unsqueeze(-5)).flatten(-5, -4);

@@ -18,7 +18,9 @@ at::Tensor layer_norm(LayerNorm norm, int64_t rank);
 at::Tensor rotate(const at::Tensor& input, const at::Tensor& cosines, const at::Tensor& sines);
 
 // The output is made here.
-at::Tensor attend(Attention attention);
+at::Tensor attend(const Attention& attention);
+// Undefined where the device has no kernel for it.
+at::Tensor attend_in_one_kernel(Attention attention);
 
 // Calls `move` with a view whose elements are 16 bytes, if the rows allow that. ATen moves strided
 // tensors an element at a time, at a fraction of the memory's speed. `move` must keep rows whole.

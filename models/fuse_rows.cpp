@@ -1,5 +1,7 @@
 #include "models/fuse_rows.h"
 
+#include <span>
+
 #include "kernels/row_operators.h"
 #include "models/patterns.h"
 
@@ -68,6 +70,50 @@ void make_mask_dense(Node& attention) {
   };
 }
 
+bool is_short_attention(const Graph& graph, const Node& attention) {
+  // The kernel's tiles are small. Longer sequences are left to the libraries' larger ones.
+  constexpr int64_t kMostKeys = 256;
+  const Value& queries = graph.values[attention.value("query")];
+  const Value& keys = graph.values[attention.value("key")];
+  return is_known_float(queries) && is_known_float(keys) && c10::elementSize(queries.dtype) == 2 &&
+         queries.sizes.size() == 4 && keys.sizes.size() == 4 && keys.sizes[2] <= kMostKeys &&
+         keys.sizes == graph.values[attention.value("value")].sizes &&
+         keys.sizes[0] == queries.sizes[0] && queries.sizes[1] % keys.sizes[1] == 0 &&
+         attention.constant("dropout_p") == c10::IValue(0.0) &&
+         attention.constant("is_causal").isBool() && attention.value("scale") == kNoValue;
+}
+
+// ATen's operator remains for devices without the kernel, and takes a stack as more samples.
+void prefer_own_attention(Node& attention) {
+  attention.takes_stacks = true;
+  attention.run = [run = std::move(attention.run),
+                   scale = attention.constant("scale").toOptional<double>(),
+                   causal = attention.constant("is_causal").toBool()](Stack& stack) {
+    const at::Tensor queries = stack[0].toTensor();
+    const at::Tensor fused =
+        attend_in_one_kernel({.queries = queries,
+                              .keys = stack[1].toTensor(),
+                              .values = stack[2].toTensor(),
+                              .scale = scale.value_or(1 / std::sqrt(queries.size(-1))),
+                              .causal = causal,
+                              .zeroes_empty_rows = true});
+    if (fused.defined()) {
+      stack = {fused};
+      return;
+    }
+    const auto operands = std::span(stack).first(3);
+    int64_t trials = 0;
+    for (const c10::IValue& operand : operands) {
+      if (operand.toTensor().dim() > 4) trials = operand.toTensor().size(0);
+    }
+    if (trials == 0) return run(stack);
+    for (c10::IValue& operand : operands)
+      operand = operand.toTensor().expand({trials, -1, -1, -1, -1}).flatten(0, 1);
+    run(stack);
+    stack[0] = stack[0].toTensor().unflatten(0, {trials, -1});
+  };
+}
+
 }  // namespace
 
 void fuse_row_operators(Graph& graph) {
@@ -85,9 +131,12 @@ void fuse_row_operators(Graph& graph) {
     } else if (node.is({"aten::embedding"}) && !may_differ[node.value("indices")] &&
                !graph.values[node.value("indices")].sizes.empty()) {
       look_up_in_place(node);
-    } else if (node.is({"aten::scaled_dot_product_attention"}) &&
-               node.value("attn_mask") != kNoValue) {
-      make_mask_dense(node);
+    } else if (node.is({"aten::scaled_dot_product_attention"})) {
+      if (node.value("attn_mask") != kNoValue) {
+        make_mask_dense(node);
+      } else if (is_short_attention(graph, node)) {
+        prefer_own_attention(node);
+      }
     }
   });
 }

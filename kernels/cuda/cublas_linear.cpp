@@ -17,7 +17,7 @@ namespace {
 
 // Elements from one trial's tensor to the next.
 int64_t trial_stride(const at::Tensor& tensor, int rank) {
-  return tensor.dim() > rank ? tensor.stride(0) : 0;
+  return static_cast<int64_t>(stacked(tensor, rank).stride) / tensor.element_size();
 }
 
 // To cuBLAS, whose matrices are column-major, a [rows, width] tensor is its transpose.

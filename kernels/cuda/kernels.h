@@ -80,10 +80,13 @@ struct AttentionLaunch {
   int key_count;
   int width;  // a multiple of eight
   Divider heads;
+  Divider sharing;  // heads that have the same keys and values
   Divider samples;
   Divider bias_period;
   uint32_t trials;
-  float scale;
+  float scale;  // above zero
+  bool causal;
+  bool zeroes_empty_rows;
 };
 
 void attend(const AttentionLaunch& launch, cudaStream_t stream);

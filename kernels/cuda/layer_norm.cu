@@ -8,12 +8,6 @@ namespace {
 
 constexpr int kWarps = 4;
 
-__device__ float warp_sum(float value) {
-  for (int distance = 16; distance > 0; distance /= 2)
-    value += __shfl_xor_sync(~0U, value, distance);
-  return value;
-}
-
 template <class T, int kQuads>
 __global__ void __launch_bounds__(32 * kWarps) normalise(const LayerNormLaunch launch) {
   using Quad = Pack<T, 4>;
@@ -38,7 +32,7 @@ __global__ void __launch_bounds__(32 * kWarps) normalise(const LayerNormLaunch l
 #pragma unroll
       for (const float value : held[i].values().lane) sum += term(value);
     });
-    return warp_sum(sum) / launch.width;
+    return over_lanes<32>(sum, std::plus()) / launch.width;
   };
   const float mean = launch.centres ? average([](float value) { return value; }) : 0;
   const float scale = rsqrtf(average([&](float value) { return (value - mean) * (value - mean); }) +

@@ -86,13 +86,15 @@ bool attend_to_rows(const Attention& attention) {
   const auto results = strided_rows(output, dtype);
   if (!queries || !keys || !values || !bias || !results || output.element_size() != 2 ||
       length(-1) % 8 != 0 || length(-1) > AttentionLaunch::kWidest || output.numel() > INT32_MAX ||
+      attention.scale <= 0 || output.numel() == 0 || attention.keys.numel() == 0 ||
       !is_hopper(output.device()))
     return false;
   attend({storage_of(dtype), *queries, *keys, *values, *bias, *results, length(-2),
           static_cast<int>(attention.keys.size(-2)), length(-1), Divider(length(-3)),
-          Divider(length(-4)), Divider(attention.bias.defined() ? attention.bias.size(-4) : 1),
+          Divider(length(-3) / attention.keys.size(-3)), Divider(length(-4)),
+          Divider(attention.bias.defined() ? attention.bias.size(-4) : 1),
           static_cast<uint32_t>(output.dim() > 4 ? length(0) : 1),
-          static_cast<float>(attention.scale)},
+          static_cast<float>(attention.scale), attention.causal, attention.zeroes_empty_rows},
          c10::cuda::getCurrentCUDAStream());
   C10_CUDA_KERNEL_LAUNCH_CHECK();
   return true;

@@ -3,6 +3,7 @@
 
 #include <cuda_bf16.h>
 
+#include <functional>
 #include <type_traits>
 
 #include "perturbations/float_formats.h"
@@ -115,6 +116,15 @@ __device__ __forceinline__ void copy_in_block(uint32_t count, Read read, Write w
 // Bit i of the lowest `count` says whether first + i is in [0, size).
 __device__ inline uint32_t bits_inside(int first, int size, int count) {
   return ((1U << min(max(size - first, 0), count)) - 1) & (~0U << min(max(-first, 0), count));
+}
+
+// Combines the values of each kLanes neighbouring lanes, and gives all of them the result.
+template <int kLanes, class Combine>
+__device__ float over_lanes(float value, Combine combine) {
+#pragma unroll
+  for (int distance = kLanes / 2; distance > 0; distance /= 2)
+    value = combine(value, __shfl_xor_sync(~0U, value, distance));
+  return value;
 }
 
 // Unlike fmaxf, this passes NaN on.

@@ -430,6 +430,48 @@ DEVICE_TEST("attention with a repeating bias is as accurate as its precision") {
   }
 }
 
+TEST_CASE("attention may be causal, share its keys, and meet huge or no scores [cuda]" *
+          doctest::skip(!has_gpu())) {
+  for (unsigned seed = 0; seed < 96; ++seed) {
+    Draw draw(seed);
+    const int trials = draw.among({1, 3});
+    const int width = draw.among({16, 32, 64, 80, 128});
+    const int keys = draw.among({1, 16, 17, 65, 128, 197, 401});
+    const int queries = draw.among({std::max(keys, 2), std::max(keys, 2), 2, 70});
+    const int sharing = draw.among({1, 3});
+    const bool causal = draw.among({0, 1}) != 0;
+    const Arithmetic arithmetic = kArithmetics[2 + seed % 2];
+    const auto drawn = [&](int heads, int positions, double size) {
+      return draw.tensor({2, positions, heads, width}, trials)
+          .mul(size)
+          .transpose(-3, -2)
+          .to(arithmetic.dtype);
+    };
+    const double size = seed % 3 == 0 ? 1e4 : 1;
+    const std::array given{drawn(2 * sharing, queries, size), drawn(2, keys, size),
+                           drawn(2, keys, 1)};
+    // The first query's scores are all -Inf.
+    given[0].select(-1, 0).select(-1, 0).fill_(-INFINITY);
+    given[1].select(-1, 0).fill_(1);
+    const auto wide = [&](int i) {
+      return given[i].to(at::kDouble).repeat_interleave(i > 0 ? sharing : 1, -3);
+    };
+    at::Tensor scores = wide(0).matmul(wide(1).mT()).div(std::sqrt(width));
+    if (causal) scores = scores.add(scores.new_full({queries, keys}, -INFINITY).triu(1));
+    const at::Tensor exact = scores.softmax(-1).nan_to_num().matmul(wide(2));
+    CAPTURE(seed);
+    const at::Tensor actual = result_on("cuda:0", false, [&](at::Device place) {
+      return attend_in_one_kernel({.queries = given[0].to(place),
+                                   .keys = given[1].to(place),
+                                   .values = given[2].to(place),
+                                   .scale = 1 / std::sqrt(width),
+                                   .causal = causal,
+                                   .zeroes_empty_rows = true});
+    });
+    CHECK(error_of(actual, exact) < arithmetic.tolerance);
+  }
+}
+
 }  // namespace
 
 }  // namespace jostle::test

@@ -57,9 +57,10 @@ __device__ __forceinline__ void load_windows(void* to, const CUtensorMap& map, B
       : "memory");
 }
 
-__device__ __forceinline__ void store_box(const void* from, const CUtensorMap& map, int x, int y,
-                                          int z) {
-  const int32_t coordinates[]{x, y, z};
+template <class... Coordinates>
+__device__ __forceinline__ void store_box(const void* from, const CUtensorMap& map,
+                                          Coordinates... at) {
+  const int32_t coordinates[]{static_cast<int32_t>(at)...};
   ptx::cp_async_bulk_tensor(ptx::space_global, ptx::space_shared, &map, coordinates, from);
   ptx::cp_async_bulk_commit_group();
 }

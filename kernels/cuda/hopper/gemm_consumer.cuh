@@ -23,12 +23,16 @@ class Consumer {
         finish(problem_.main, sum(steps, tile), tile);
       } else {
         Sums followers{};
+        pin(followers);
         for (TilePlace part = tile; part.channel < layer.outputs; part.channel += S::kColumns)
           finish(problem_.main, sum(steps, part), part,
                  [&](const Slab& slab) { feed(followers, slab); });
+        await_products<0>();
+        pin(followers);
         finish(problem_.follower, followers, tile);
       }
     });
+    await_stores<0>();
   }
 
  private:
@@ -36,8 +40,17 @@ class Consumer {
   using Slab = Lanes<float, S::kDepth / 2>;
   using Pair = Pack<typename S::T, 2>;
 
-  __device__ void release(int stage) {
-    if (threadIdx.x % 32 == 0) ring_.empty[stage].arrive();
+  // A stage is held until work on the next has begun, so that nothing waits for its products or its
+  // store to end. kLater of this warp's stores have been started since.
+  template <int kLater = 0>
+  __device__ void release_held() {
+    await_stores<kLater>();
+    if (threadIdx.x % 32 == 0 && held_ >= 0) ring_.empty[held_].arrive();
+    held_ = -1;
+  }
+  __device__ void hold_and_advance() {
+    held_ = at_.stage;
+    at_.advance();
   }
 
   // Pair number 2j + h of this thread in the stage's left matrix, numbered as sums are.
@@ -94,26 +107,21 @@ class Consumer {
       publish_shared();
     }
     sync_warpgroup();
-    pin(followers);
     multiply_stage(followers);
-    await_products<0>();
-    pin(followers);
   }
 
   __device__ __forceinline__ Sums sum(int steps, TilePlace tile) {
     Sums sums{};
-    int previous = 0;
     pin(sums);
-    for (int step = 0; step < steps; ++step, at_.advance()) {
+    for (int step = 0; step < steps; ++step, hold_and_advance()) {
       await_stage(step, tile);
       multiply_stage(sums);
       await_products<1>();
-      if (step > 0) release(previous);
-      previous = at_.stage;
+      release_held();
     }
     await_products<0>();
     pin(sums);
-    release(previous);
+    release_held();
     return sums;
   }
 
@@ -121,7 +129,8 @@ class Consumer {
   __device__ __forceinline__ Sums sum_in_pieces(int steps, TilePlace tile) {
     Sums sums{};
     Sums part{};
-    for (int step = 0; step < steps; ++step, at_.advance()) {
+    release_held();
+    for (int step = 0; step < steps; ++step) {
       const uint64_t right =
           swizzled_matrix(shared_address(ring_.stages[at_.stage]) + S::kLeftBytes, 64);
       await_stage(step, tile);
@@ -131,22 +140,22 @@ class Consumer {
         const auto values = Pair::at(pair_at(pair));
         const auto pieces = split(values[0], values[1]);
 #pragma unroll
-        for (int piece = 0; piece < 3; ++piece) {
-          left[pair / 4][piece][pair % 4] = pieces[piece];
-          asm volatile("" : "+r"(left[pair / 4][piece][pair % 4])::"memory");
-        }
+        for (int piece = 0; piece < 3; ++piece) left[pair / 4][piece][pair % 4] = pieces[piece];
       }
+#pragma unroll
+      for (int i = 0; i < 6; ++i) pin(left[i / 3][i % 3]);
       pin(part);
       begin_products();
 #pragma unroll
       for (int i = 0; i < 2 * kSplitProducts; ++i) {
-        multiply(part, left[i % 2][left_piece(i / 2)],
-                 right + right_piece(i / 2) * S::kColumns * 4 + i % 2 * 2, i > 0);
+        multiply<S::kMath>(part, left[i % 2][left_piece(i / 2)],
+                           right + right_piece(i / 2) * S::kColumns * 4 + i % 2 * 2, i > 0);
       }
       end_products();
       await_products<0>();
       pin(part);
-      release(at_.stage);
+      hold_and_advance();
+      release_held();
 #pragma unroll
       for (int i = 0; i < S::kColumns / 2; ++i) sums[i] += part[i];
     }
@@ -163,8 +172,6 @@ class Consumer {
                                          After after = {}) {
     const Layer& layer = product.layer;
     const int warp = threadIdx.x / 32;
-    const bool stores = threadIdx.x % 32 == 0;
-    int previous = 0;
 #pragma unroll
     for (int first = 0; first < S::kColumns; first += S::kDepth) {
       if (tile.channel + first >= layer.outputs) break;
@@ -184,24 +191,21 @@ class Consumer {
         Pair::nearest(values, 2 * pair).store(pair_at(pair));
       publish_shared();
       __syncwarp();
-      if (stores) {
+      if (threadIdx.x % 32 == 0) {
         store_box(ring_.stages[at_.stage] + warp * 16 * 128, product.output, tile.channel + first,
                   tile.pixel + warp * 16, tile.trial);
-        await_stores<1>();
       }
-      if (first > 0) release(previous);
+      if constexpr (S::kFeeds) await_products<0>();
+      release_held<1>();
       after(values);
-      previous = at_.stage;
-      at_.advance();
+      hold_and_advance();
     }
-    if (stores) await_stores<0>();
-    release(previous);
-    __syncwarp();
   }
 
   const Problem& problem_;
   Ring<S>& ring_;
   Position<S> at_;
+  int held_ = -1;
 };
 
 }  // namespace jostle::cuda

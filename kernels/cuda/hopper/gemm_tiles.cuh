@@ -46,7 +46,7 @@ struct Shape {
   static constexpr int kStageBytes = kLeftBytes + kColumns * (kSplits ? 3 * 64 : 128);
   // Two blocks share a multiprocessor where registers allow, so that one computes while the other
   // stores.
-  static constexpr int kBlocks = (kSplits && kGroups == 2) || kFeeds ? 1 : 2;
+  static constexpr int kBlocks = (kSplits && kGroups == 2) || (kFeeds && kColumns > 64) ? 1 : 2;
   static constexpr int kStages = std::min(6, (220 << 10) / kBlocks / kStageBytes);
 };
 

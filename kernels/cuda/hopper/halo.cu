@@ -43,8 +43,8 @@ struct Rooms {
 
   __host__ __device__ explicit Rooms(const Layer& layer)
       : columns(layer.outputs <= 32 ? 32 : 64),
-        slices((layer.inputs * bytes_of(layer.storage) - 1) / kSliceBytes + 1),
-        buffer_rows((kPlaces + 2 * (layer.size.width + 2) + 7) / 8 * 8) {}
+        slices(ceil_div(layer.inputs * bytes_of(layer.storage), kSliceBytes)),
+        buffer_rows(ceil_div(kPlaces + 2 * (layer.size.width + 2), 8) * 8) {}
 
   __host__ __device__ int bytes_before(int group) const {
     return slices * kTaps * columns * kSliceBytes + group * buffer_rows * kBuffers * kSliceBytes;
@@ -205,17 +205,17 @@ void halo(const Layer& layer, cudaStream_t stream) {
                   layer, Divider(layer.size.width + 1), Divider(layer.size.height + 1)};
   const int groups = std::min(rooms.groups(), most_groups(bytes_of(layer.storage), rooms.columns));
   problem.tiles =
-      (layer.samples * problem.lines.divisor() * problem.line.divisor() - 1) / kPlaces + 1;
+      ceil_div(layer.samples * problem.lines.divisor() * problem.line.divisor(), kPlaces);
   const int blocks = std::max(kMultiprocessors / layer.trials, 1);
-  problem.tiles_in_block = std::max((problem.tiles - 1) / blocks + 1, groups);
+  problem.tiles_in_block = std::max(ceil_div(problem.tiles, blocks), groups);
   const std::array kernels{kernel_for<Math::kFp16>(rooms), kernel_for<Math::kBf16>(rooms),
                            kernel_for<Math::kTf32>(rooms)};
   const auto kernel = kernels[static_cast<size_t>(math_of(layer))];
   const int bytes = rooms.bytes_before(groups) + rooms.columns * sizeof(Affine) +
                     kBuffers * groups * sizeof(Barrier);
   cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, kSharedBytes + 1024);
-  kernel<<<dim3((problem.tiles - 1) / problem.tiles_in_block + 1, layer.trials), 128 * groups,
-           bytes, stream>>>(problem);
+  kernel<<<dim3(ceil_div(problem.tiles, problem.tiles_in_block), layer.trials), 128 * groups, bytes,
+           stream>>>(problem);
 }
 
 }  // namespace jostle::cuda

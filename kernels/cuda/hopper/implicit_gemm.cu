@@ -119,7 +119,9 @@ auto launcher_for(const Layers& layers) {
   const Layer& layer = layers.main;
   const auto wastes = [](int size) { return size <= 64 || (size > 128 && size <= 192); };
   if constexpr (kMath != Math::kSplit) {
-    if (layers.follower) return launch<Shape<kMath, 2, 128, Extra::kFeeds>>;
+    if (layers.follower)
+      return layers.follower->outputs <= 64 ? launch<Shape<kMath, 2, 64, Extra::kFeeds>>
+                                            : launch<Shape<kMath, 2, 128, Extra::kFeeds>>;
   }
   if (layer.prepares())
     return wastes(layer.outputs) ? launch<Shape<kMath, 2, 64, Extra::kPrepares>>

@@ -28,7 +28,7 @@ template <Math kMath, int kSide>
 struct Arrangement {
   static constexpr int kPieces = kMath == Math::kSplit ? 3 : 1;
   static constexpr int kPlanes = kMath == Math::kTf32 ? 2 : 1;  // at most
-  static constexpr int kStepsInRow = (kSide - 1) / (2 * kPixelsInUnit<kMath>)+1;
+  static constexpr int kStepsInRow = ceil_div(kSide, 2 * kPixelsInUnit<kMath>);
   static constexpr int kRows = kSide + 2;  // in the ring
   static constexpr int kWeightBytes = kSide * kStepsInRow * kStepBytes;
   static constexpr int kPieceBytes = kWeightBytes + kRows * kPlanes * kUnits * 16;
@@ -80,7 +80,7 @@ class Strip {
  public:
   __device__ Strip(const Layer& layer, std::byte* shared)
       : layer_(layer), shared_(shared), trial_(blockIdx.x / layer.samples) {
-    const int blocks_across = (layer.output_size.width - 1) / results_across(layer) + 1;
+    const int blocks_across = ceil_div(layer.output_size.width, results_across(layer));
     first_channel_ = blockIdx.z / blocks_across * 64;
     first_result_ = blockIdx.z % blocks_across * results_across(layer);
     first_column_ = layer.pools ? 2 * first_result_ - layer.pooling.padding.width : first_result_;
@@ -225,7 +225,6 @@ class Strip {
 #pragma unroll
       for (int row = 0, slot = first_slot; row < kSide; ++row) {
 #pragma unroll
-
         for (int step = 0; step < Plan::kStepsInRow; ++step, left += kStepBytes / 16) {
           multiply<kMath>(sums, left, ring + slot * planes() * kUnits + step * step_bytes / 16,
                           adds);
@@ -305,16 +304,15 @@ void launch(const Layer& layer, cudaStream_t stream) {
   const auto [height, width] = layer.output_size;
   const int images = layer.trials * layer.samples;
   const int across = ceil_div(width, results_across(layer)) * ceil_div(layer.outputs, 64);
-  const int rows_each =
-      std::max((height - 1) / std::max(kEnoughBlocks / across / images, 1) + 1, 7);
+  const int rows_each = std::max(ceil_div(height, std::max(kEnoughBlocks / across / images, 1)), 7);
   // compute-sanitizer takes the last matrix to be dense, though its rows overlap.
   constexpr int kBytes =
       Arrangement<kMath, kSide>::kPieces * Arrangement<kMath, kSide>::kPieceBytes + kColumns * 32;
   cudaFuncSetAttribute(convolve_stem<kMath, kSide, kPools>,
                        cudaFuncAttributeMaxDynamicSharedMemorySize, kBytes);
   convolve_stem<kMath, kSide, kPools>
-      <<<dim3(images, (height - 1) / rows_each + 1, across), kThreads, kBytes, stream>>>(layer,
-                                                                                         rows_each);
+      <<<dim3(images, ceil_div(height, rows_each), across), kThreads, kBytes, stream>>>(layer,
+                                                                                        rows_each);
 }
 
 template <Math kMath>

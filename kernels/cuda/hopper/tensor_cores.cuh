@@ -85,11 +85,12 @@ __device__ __forceinline__ uint64_t swizzled_matrix(uint32_t address, uint32_t r
 }
 
 #define JOSTLE_SUMS_4(i) "+f"(sums[i]), "+f"(sums[i + 1]), "+f"(sums[i + 2]), "+f"(sums[i + 3])
-#define JOSTLE_SUMS_16(i) \
-  JOSTLE_SUMS_4(i), JOSTLE_SUMS_4(i + 4), JOSTLE_SUMS_4(i + 8), JOSTLE_SUMS_4(i + 12)
+#define JOSTLE_SUMS_8(i) JOSTLE_SUMS_4(i), JOSTLE_SUMS_4(i + 4)
+#define JOSTLE_SUMS_16(i) JOSTLE_SUMS_8(i), JOSTLE_SUMS_8(i + 8)
 #define JOSTLE_SUMS_32(i) JOSTLE_SUMS_16(i), JOSTLE_SUMS_16(i + 16)
 #define JOSTLE_SUMS_64(i) JOSTLE_SUMS_32(i), JOSTLE_SUMS_32(i + 32)
-#define JOSTLE_NAMES_16 "%0,%1,%2,%3,%4,%5,%6,%7,%8,%9,%10,%11,%12,%13,%14,%15"
+#define JOSTLE_NAMES_8 "%0,%1,%2,%3,%4,%5,%6,%7"
+#define JOSTLE_NAMES_16 JOSTLE_NAMES_8 ",%8,%9,%10,%11,%12,%13,%14,%15"
 #define JOSTLE_NAMES_32 \
   JOSTLE_NAMES_16       \
   ","                   \
@@ -111,6 +112,7 @@ __device__ __forceinline__ uint64_t swizzled_matrix(uint32_t address, uint32_t r
   }
 
 #define JOSTLE_WGMMA_ON_SHARED(types, options)                            \
+  JOSTLE_WGMMA(8, 16, types, "%9, %10", options, "l"(left), "l"(right))   \
   JOSTLE_WGMMA(16, 32, types, "%17, %18", options, "l"(left), "l"(right)) \
   JOSTLE_WGMMA(32, 64, types, "%33, %34", options, "l"(left), "l"(right)) \
   JOSTLE_WGMMA(64, 128, types, "%65, %66", options, "l"(left), "l"(right))
@@ -128,14 +130,26 @@ __device__ __forceinline__ void multiply(Lanes<float, kSums>& sums, uint64_t lef
   }
 }
 
-// With the left matrix as pairs of bf16 in registers, which lie as its first 8 sums would.
-template <int kSums>
+// kByColumn is for a right matrix that lies as [k, N].
+enum class Right : uint8_t { kByRow, kByColumn };
+
+#define JOSTLE_MATRICES \
+  "r"(left[0]), "r"(left[1]), "r"(left[2]), "r"(left[3]), "l"(right), "n"(static_cast<int>(kRight))
+#define JOSTLE_WGMMA_ON_REGISTERS(types)                                              \
+  JOSTLE_WGMMA(16, 32, types, "{%17,%18,%19,%20}, %21", "1, 1, %22", JOSTLE_MATRICES) \
+  JOSTLE_WGMMA(32, 64, types, "{%33,%34,%35,%36}, %37", "1, 1, %38", JOSTLE_MATRICES) \
+  JOSTLE_WGMMA(64, 128, types, "{%65,%66,%67,%68}, %69", "1, 1, %70", JOSTLE_MATRICES)
+
+// With the left matrix as 16-bit pairs in registers, which lie as its first 8 sums would.
+template <Math kMath, Right kRight = Right::kByRow, int kSums>
 __device__ __forceinline__ void multiply(Lanes<float, kSums>& sums, const Lanes<uint32_t, 4>& left,
                                          uint64_t right, bool adds) {
-  static_assert(kSums == 32 || kSums == 64);
-#define JOSTLE_MATRICES "r"(left[0]), "r"(left[1]), "r"(left[2]), "r"(left[3]), "l"(right)
-  JOSTLE_WGMMA(32, 64, "k16.f32.bf16.bf16", "{%33,%34,%35,%36}, %37", "1, 1, 0", JOSTLE_MATRICES)
-  JOSTLE_WGMMA(64, 128, "k16.f32.bf16.bf16", "{%65,%66,%67,%68}, %69", "1, 1, 0", JOSTLE_MATRICES)
+  static_assert(kSums >= 16);
+  if constexpr (kMath == Math::kFp16) {
+    JOSTLE_WGMMA_ON_REGISTERS("k16.f32.f16.f16")
+  } else {
+    JOSTLE_WGMMA_ON_REGISTERS("k16.f32.bf16.bf16")
+  }
 }
 
 // Keeps the compiler from moving any use of the sums across this point.
@@ -143,6 +157,10 @@ template <int kSums>
 __device__ __forceinline__ void pin(Lanes<float, kSums>& sums) {
 #pragma unroll
   for (float& sum : sums.lane) asm volatile("" : "+f"(sum)::"memory");
+}
+__device__ __forceinline__ void pin(Lanes<uint32_t, 4>& left) {
+#pragma unroll
+  for (uint32_t& pair : left.lane) asm volatile("" : "+r"(pair)::"memory");
 }
 
 __device__ __forceinline__ void begin_products() {

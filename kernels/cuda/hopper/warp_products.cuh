@@ -24,10 +24,4 @@ __device__ __forceinline__ void multiply_in_warp(float* upper_sums, float* lower
   }
 }
 
-// Of an 8 × 8 matrix of 16-bit values, with two in each lane.
-__device__ inline uint32_t transposed(uint32_t pair) {
-  asm volatile("movmatrix.sync.aligned.m8n8.trans.b16 %0, %0;" : "+r"(pair));
-  return pair;
-}
-
 }  // namespace jostle::cuda
