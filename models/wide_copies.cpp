@@ -38,12 +38,25 @@ Function rolling(const Node& roll, int64_t rank) {
   };
 }
 
+// One expanded part, such as a class token, would keep ATen from joining any in vectors.
+void make_parts_dense(Node& cat) {
+  cat.run = [run = std::move(cat.run)](Stack& stack) {
+    std::vector<at::Tensor> parts = stack[0].toTensorVector();
+    for (at::Tensor& part : parts) {
+      if (std::ranges::count(part.strides(), 0) != 0) part = part.contiguous();
+    }
+    stack[0] = parts;
+    run(stack);
+  };
+}
+
 }  // namespace
 
 void widen_copies(Graph& graph) {
   if (std::ranges::any_of(graph.nodes, &Node::writes)) return;
   const auto makers = makers_of(graph);
   for (Node& node : graph.nodes) {
+    if (node.is({"aten::cat"})) make_parts_dense(node);
     const ValueId input = node.value("self");
     if (node.autocast || input == kNoValue || node.results.size() != 1 ||
         !is_known_float(graph.values[node.results[0]]) || graph.values[input].sizes.size() < 2)
