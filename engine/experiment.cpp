@@ -157,7 +157,7 @@ Experiment plan_experiment(const Study& study, const std::shared_ptr<const Model
   experiment.scoring = plan_scoring(experiment.study, *experiment.model, experiment.samples,
                                     plain.values[plain.outputs[0]], plan.batch);
   plan.rewrites = settings.rewrites;
-  plan.folding = plan.rewrites && allows_folding(experiment.impact) &&
+  plan.folding = plan.rewrites && allows_folding(experiment.impact, plan.precision) &&
                  std::ranges::count(experiment.selection.recalibrated, true) == 0;
 
   if (resumed) {

@@ -37,8 +37,11 @@ Graph compile(const Model& model, const CompileOptions& options) {
   if (options.plan.rewrites && tolerates_new_layouts(graph, model)) {
     relax_views(graph);
     drop_plain_attention_masks(graph);
-    join_spelled_out_operators(graph);
-    join_attention(graph);
+    graph.may_overflow = may_overflow(options.plan.precision, options.gain);
+    if (!graph.may_overflow) {
+      join_spelled_out_operators(graph);
+      join_attention(graph);
+    }
     turn_products_into_linear(graph);
     move_gains_to_linear(graph);
     skip_unread_positions(graph);

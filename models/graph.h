@@ -97,6 +97,8 @@ struct Graph {
   std::vector<ValueId> outputs;
   std::vector<WeightUse> weights;
   std::vector<FoldedNorm> folds;
+  // Any step's result may be too large for its dtype. Joining it to the next would hide that.
+  bool may_overflow = false;
 
   ValueId add(Value value);
 

@@ -51,6 +51,10 @@ Node* Run::next(std::initializer_list<std::string_view> ops) const {
   const auto& readers = users_[result()];
   if (readers.size() != 1 || readers[0] == graph_.nodes.size()) return nullptr;
   Node& reader = graph_.nodes[readers[0]];
+  // A clamp gives the same whether it comes before or after an overflow.
+  const Activation activation = activation_of(reader);
+  if (graph_.may_overflow && activation != Activation::kRelu && activation != Activation::kRelu6)
+    return nullptr;
   // Its operands are read later than they were, so nothing may be written in between.
   const bool fits = (ops.size() == 0 || reader.is(ops)) && !reader.autocast &&
                     std::none_of(last_, &reader, std::mem_fn(&Node::writes));

@@ -61,7 +61,13 @@ Precision choose_precision(Precision asked, const Impact& impact, const Model& m
                                                                   : Precision::kFp32;
 }
 
-bool allows_folding(const Impact& impact) { return is_safe(impact, 20, kOrdinaryGain); }
+bool may_overflow(Precision precision, double gain) {
+  return precision == Precision::kFp16 && gain > kOrdinaryGainInFp16;
+}
+
+bool allows_folding(const Impact& impact, Precision precision) {
+  return is_safe(impact, 20, kOrdinaryGain) && !may_overflow(precision, impact.gain);
+}
 
 at::ScalarType dtype_of(Precision precision) {
   if (precision == Precision::kFp16) return at::kHalf;

@@ -16,7 +16,10 @@ Impact assess_impact(const Study& study, const Model& model, const Selection& se
 // Never kAuto. TF32 is fp32 where there is no GPU.
 Precision choose_precision(Precision asked, const Impact& impact, const Model& model, bool on_gpu);
 
-bool allows_folding(const Impact& impact);
+// Only fp16 has less range than the fp32 in which joined steps hand on their results.
+bool may_overflow(Precision precision, double gain);
+
+bool allows_folding(const Impact& impact, Precision precision);
 
 at::ScalarType dtype_of(Precision precision);
 

@@ -3,6 +3,7 @@
 
 #include <ATen/core/Tensor.h>
 
+#include "models/precision.h"
 #include "support/text.h"
 #include "tests/harness.h"
 
@@ -10,11 +11,11 @@ namespace jostle::test {
 
 namespace {
 
-Graph compiled(const std::string& name, Precision precision) {
+Graph compiled(const std::string& name, Precision precision, double gain = 1) {
   Plan plan;
   plan.precision = precision;
   plan.rewrites = true;
-  return compile(load_model(fixture(name + ".pt2")), {.plan = plan, .output = 0, .gain = 1});
+  return compile(load_model(fixture(name + ".pt2")), {.plan = plan, .output = 0, .gain = gain});
 }
 
 Graph compiled_blocks(int seed) { return compiled(concat("blocks_", seed), Precision::kFp32); }
@@ -60,7 +61,23 @@ TEST_CASE("spelled-out attention is joined, and keys are shared, in 16 bits only
     const int joined = precision == Precision::kFp32 ? 0 : 1;
     CHECK(std::ranges::count(graph.nodes, "jostle::attention", &Node::op) == joined);
     CHECK(std::ranges::count(graph.nodes, "aten::expand", &Node::op) == 1 - joined);
+    const auto attention =
+        std::ranges::find(graph.nodes, "aten::scaled_dot_product_attention", &Node::op);
+    REQUIRE(attention != graph.nodes.end());
+    CHECK(attention->takes_stacks == (joined == 1));
   }
+}
+
+TEST_CASE("steps stay apart only where they could overflow fp16") {
+  const auto sums_apart = [](Precision precision, double gain) {
+    return std::ranges::count(compiled("blocks_0", precision, gain).nodes, "aten::add", &Node::op);
+  };
+  CHECK(sums_apart(Precision::kFp16, 4) == 0);
+  CHECK(sums_apart(Precision::kFp16, 5) > 0);
+  CHECK(sums_apart(Precision::kBf16, 1e9) == 0);
+  CHECK(allows_folding({.gain = 4}, Precision::kFp16));
+  CHECK_FALSE(allows_folding({.gain = 5}, Precision::kFp16));
+  CHECK(allows_folding({.gain = 5}, Precision::kBf16));
 }
 
 }  // namespace

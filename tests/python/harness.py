@@ -143,3 +143,14 @@ def assert_scores(row, expected, loss=1e-4, share=1e-9):
     for name, value in expected.items():
         limit = loss * max(1, abs(value)) if name == "loss" else share
         assert abs(row[name] - value) <= limit, (name, row[name], value)
+
+
+def assert_rewrites_keep_nonfinite(space, files, keys, precision):
+    def nonfinite(**settings):
+        run = space.run(*files, **keys, run={"precision": precision, **settings})
+        return [row["nonfinite"] for row in run.rows()]
+
+    plain = nonfinite(rewrites=False)
+    assert min(plain) == 0 < max(plain), precision
+    assert nonfinite(lockstep=1) == plain, precision
+    assert nonfinite(lockstep=2) == plain, precision

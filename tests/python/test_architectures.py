@@ -9,7 +9,7 @@ import timm
 import torch
 import torchvision
 import transformers
-from harness import assert_scores, eager_scores
+from harness import assert_rewrites_keep_nonfinite, assert_scores, eager_scores
 from torch import nn
 from torch.nn import functional as F
 
@@ -192,7 +192,7 @@ def test_sixteen_bits_keep_the_steps_that_a_model_does_in_fp32(
 
 
 @pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize("name", ["swin", "llama", "eager_bert", "shufflenet"])
+@pytest.mark.parametrize("name", ["vit", "swin", "llama", "eager_bert", "shufflenet"])
 def test_sixteen_bit_rewrites_follow_the_plain_executor(space, device, name):
     make_model, make_inputs = ARCHITECTURES[name]
     model, inputs = networks.build(make_model), make_inputs()
@@ -216,7 +216,7 @@ def test_sixteen_bit_rewrites_follow_the_plain_executor(space, device, name):
 
 
 @pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize("name", ["swin", "llama", "eager_bert", "distilbert", "gpt2"])
+@pytest.mark.parametrize("name", ["vit", "swin", "llama", "eager_bert", "distilbert", "gpt2"])
 def test_attention_rewrites_hide_no_nan_or_inf(space, device, name):
     make_model, make_inputs = ARCHITECTURES[name]
     model, inputs = networks.build(make_model), make_inputs()
@@ -226,17 +226,11 @@ def test_attention_rewrites_hide_no_nan_or_inf(space, device, name):
     outputs = model(inputs["inputs"]) if "inputs" in inputs else model(**inputs).logits
     files = path, space.data(**inputs, labels=outputs), device
     rate = 0.4 / sum(weight.numel() for weight in model.parameters())
-    table = {"values": [1, "nan", "inf"], "probabilities": ["rest", rate, rate]}
-    keys = {
-        "trials": 60,
-        "perturb": [{"kind": "table", **table, "targets": "*"}],
-        "score": {"task": "regression"},
-    }
-
-    def nonfinite(**settings):
-        run = space.run(*files, **keys, run={"precision": "fp16", **settings})
-        return [row["nonfinite"] for row in run.rows()]
-
-    plain = nonfinite(rewrites=False)
-    assert min(plain) == 0 < max(plain)
-    assert nonfinite(lockstep=1) == nonfinite(lockstep=2) == plain
+    for precision, huge in [("fp32", 1e9), ("bf16", 1e9), ("fp16", 1e4)]:
+        table = {"values": [1, "nan", "inf", huge], "probabilities": ["rest", rate, rate, 8 * rate]}
+        keys = {
+            "trials": 60,
+            "perturb": [{"kind": "table", **table, "targets": "*"}],
+            "score": {"task": "regression"},
+        }
+        assert_rewrites_keep_nonfinite(space, files, keys, precision)

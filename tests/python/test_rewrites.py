@@ -5,7 +5,7 @@ import os
 import networks
 import pytest
 import torch
-from harness import assert_scores, eager_scores
+from harness import assert_rewrites_keep_nonfinite, assert_scores, eager_scores
 from random_networks import RandomBlocks, RandomNet
 
 
@@ -37,3 +37,15 @@ def test_random_graph(space, device, network, seed):
                 if expected["loss"] < 1e3:
                     assert_scores(row, {"loss": expected["loss"]}, loss=1e-3)
     assert_scores(fast.summary["clean"], eager_scores(model(images), labels))
+
+
+@pytest.mark.parametrize(("precision", "huge"), [("bf16", 1e9), ("fp16", 1e4)])
+@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize("network", [RandomNet, RandomBlocks])
+def test_extreme_weights_in_sixteen_bits(space, device, network, seed, precision, huge):
+    model, images = networks.build(lambda: network(seed)), networks.images(9)
+    files = space.model(model, images), space.data(inputs=images, labels=torch.arange(9)), device
+    rate = 0.4 / sum(weight.numel() for weight in model.parameters())
+    table = {"values": [1, "nan", "inf", huge], "probabilities": ["rest", rate, rate, 4 * rate]}
+    keys = {"trials": 60, "perturb": [{"kind": "table", **table, "targets": "*"}]}
+    assert_rewrites_keep_nonfinite(space, files, keys, precision)
