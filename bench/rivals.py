@@ -125,11 +125,12 @@ class Rival:
         def flips() -> list[Tensor]:
             # The expected number of flips each time: a graph cannot hold a count that varies.
             sparse = self.workload.fault == "sparse_flips"
-            count = round(workloads.SPARSE_RATE * 32 * len(flat)) if sparse else 1
-            words = flat.view(torch.int32)
+            bits = torch.finfo(flat.dtype).bits
+            count = round(workloads.SPARSE_RATE * bits * len(flat)) if sparse else 1
+            words = flat.view(torch.int16 if bits == 16 else torch.int32)
             where = torch.randint(len(flat), (count,), device=self.device)
             before = words[where]
-            words[where] = before ^ (1 << torch.randint_like(before, 32))
+            words[where] = before ^ (1 << torch.randint_like(before, bits))
             result = evaluate()
             words[where] = before
             return result
